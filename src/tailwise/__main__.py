@@ -1,0 +1,5 @@
+"""`python -m tailwise`."""
+
+from tailwise.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Agents that learn return distributions with neural networks, and their parts."""

@@ -1,0 +1,1 @@
+"""The top-level calls, and the catalogue of names that they accept."""

@@ -1,0 +1,131 @@
+"""`evaluate`: any policy on any environment."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from tailwise.api.catalogue import REFERENCE_POLICIES
+from tailwise.api.loading import load
+from tailwise.api.resolving import changed, foreign_environment, native_environment, rebuilt
+from tailwise.driving.highway import Action, Highway
+from tailwise.envs.bridge import GymnasiumVectorEnv
+from tailwise.envs.protocol import Environment
+from tailwise.errors import InputError, check_whole
+from tailwise.runs.evaluation import Evaluation, play_episodes
+from tailwise.runs.folder import RunFolder
+from tailwise.runs.policy import LARGEST_BATCH, FixedPolicy, Policy, Predictor, RandomPolicy
+
+NATIVE_EPISODES, FOREIGN_EPISODES, MOST_EPISODES = 2000, 100, 10**7
+ROAD_POLICIES = {
+    "idle": FixedPolicy(Action.IDLE),
+    "brake": FixedPolicy(Action.SLOWER),
+    "idm": FixedPolicy(Action.IDLE, {"autopilot": True}),
+}
+
+
+def evaluate(
+    policy: Predictor | str | Path,
+    env: Any = None,
+    *,
+    episodes: int | None = None,
+    seed: int = 0,
+    env_settings: Mapping[str, Any] | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Evaluation:
+    """Play fresh episodes with the policy's best actions.
+
+    Args:
+        policy: A run folder, the name of a reference policy, or anything with a batched `predict`.
+        env: A built-in name, a native environment, or a Gymnasium id, environment, factory or
+            vector environment. A run folder defaults to the environment that it was trained on.
+        episodes: 2,000 by default on a native environment, and 100 on any other.
+        seed: Policies that are given the same seed and number of episodes meet the same starts.
+        env_settings: Changes to a native environment, or keywords for `gymnasium.make`.
+        on_progress: Called with the episodes finished and their total.
+    """
+    check_whole("seed", seed, 0, 2**32 - 1)
+    if episodes is not None:
+        check_whole("episodes", episodes, 1, MOST_EPISODES)
+    if isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES:
+        env = _environment_of_run(RunFolder(policy), env)
+        policy = load(policy)
+    if env is None:
+        raise InputError("name the environment to evaluate on, as in --env highway-fast.")
+    native = native_environment(env)
+    count = episodes or (NATIVE_EPISODES if native else FOREIGN_EPISODES)
+
+    with _batched(native or env, dict(env_settings or {}), count) as envs:
+        if isinstance(policy, str | Path):
+            policy = _reference(str(policy), envs, seed)
+        if isinstance(policy, Policy):
+            _refuse_other_spaces(policy, envs)
+        report = on_progress or (lambda *_: None)
+        played = play_episodes(policy, envs, count, seed, lambda done: report(done, count))
+    return Evaluation.of(played)
+
+
+def reference_policies(env: Environment[Any]) -> tuple[str, ...]:
+    """The names of the fixed policies that make sense on an environment."""
+    return REFERENCE_POLICIES if isinstance(env, Highway) else ("random",)
+
+
+def _environment_of_run(folder: RunFolder, env: Any) -> Any:
+    """Naming the class that a run was trained on, as one's own must be, keeps the run's settings."""
+    stored = folder.record().env
+    if env is None:
+        return rebuilt(stored, None, "--env")
+    if isinstance(env, str) and ":" in env and env == stored.name:
+        return rebuilt(stored, native_environment(env), "--env")
+    return env
+
+
+@contextlib.contextmanager
+def _batched(env: Any, settings: dict[str, Any], count: int) -> Iterator[VectorEnv[Any, Any, Any]]:
+    """`env` as a vector environment. Only what is made here is closed afterwards."""
+    if isinstance(env, Environment):
+        size = min(1 << (count - 1).bit_length(), LARGEST_BATCH)
+        yield GymnasiumVectorEnv(changed(env, settings, "env"), size, AutoresetMode.DISABLED)
+    elif isinstance(env, VectorEnv | gymnasium.Env):
+        if settings:
+            raise InputError("settings cannot be applied to an environment that is already made.")
+        yield env if isinstance(env, VectorEnv) else _alone(env)
+    else:
+        with foreign_environment(env, settings) as made:
+            yield _alone(made)
+
+
+def _alone(env: gymnasium.Env[Any, Any]) -> SyncVectorEnv:
+    borrowed: gymnasium.Env[Any, Any] = gymnasium.Wrapper(env)
+    borrowed.close = lambda: None  # type: ignore[method-assign]
+    return SyncVectorEnv([lambda: borrowed])
+
+
+def _reference(name: str, envs: VectorEnv[Any, Any, Any], seed: int) -> Predictor:
+    if name == "random":
+        return RandomPolicy(copy.deepcopy(envs.action_space), seed)
+    policy = ROAD_POLICIES[name]
+    if isinstance(envs, GymnasiumVectorEnv) and isinstance(envs.native, Highway):
+        envs.inputs |= policy.inputs
+    elif policy.inputs or envs.single_action_space != Highway().action_space:
+        needs = "a built-in road" if policy.inputs else "a road with the five driving actions"
+        raise InputError(f"the {name} policy needs {needs}. Try --env highway-fast.")
+    return policy
+
+
+def _refuse_other_spaces(policy: Policy, envs: VectorEnv[Any, Any, Any]) -> None:
+    task, shape, actions = (
+        policy.task,
+        envs.single_observation_space.shape,
+        envs.single_action_space,
+    )
+    wanted = gymnasium.spaces.Discrete(task.actions, start=task.first_action)
+    if shape != task.observation_shape or actions != wanted:
+        raise InputError(
+            f"the policy takes observations of shape {task.observation_shape} and acts in "
+            f"{wanted}, but this environment has {shape} and {actions}."
+        )

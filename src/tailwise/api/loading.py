@@ -1,0 +1,28 @@
+"""`load`: a policy from a run folder."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from tailwise.agents.protocol import Agent
+from tailwise.api.resolving import rebuilt
+from tailwise.errors import InputError
+from tailwise.runs.checkpoints import load_tree
+from tailwise.runs.folder import RunFolder
+from tailwise.runs.policy import Policy
+
+
+def load(run: str | Path, *, agent: type[Agent[Any, Any, Any]] | None = None) -> Policy:
+    """The policy at a run's latest checkpoint. Pass `agent` only if its class is your own."""
+    folder = RunFolder(run)
+    record = folder.record()
+    learner = rebuilt(record.agent, agent, "agent=")
+    if not folder.checkpoint.exists():
+        raise InputError(
+            f"{run} has no checkpoint yet. If its training has stopped, continue it with: "
+            f"tailwise train --resume {run}"
+        )
+    model, _ = jax.eval_shape(lambda: learner.init(record.task, jax.random.key(0)))
+    stored, _ = load_tree(folder.checkpoint, {"model": model})
+    return Policy(learner, record.task, stored["model"])

@@ -1,0 +1,77 @@
+"""Options and output that the commands share."""
+
+import contextlib
+import json
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, such as env.density=1.5."),
+]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE.toml", help="Read settings from a file.")
+]
+RISK_SPELLINGS = (
+    "mean, cvar:0.1, var:0.1, evar:0.1, wang:0.1, entropic:2, mean-std:1, worst or "
+    "optimistic-cvar:0.1."
+)
+
+
+def use_compilation_cache() -> None:
+    """Keep compiled programs in the user's cache folder. Call it before JAX is imported."""
+    import platformdirs
+
+    folder = platformdirs.user_cache_path("tailwise") / "compiled"
+    with contextlib.suppress(OSError):  # with no cache folder, it just compiles each time
+        folder.mkdir(parents=True, exist_ok=True)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+@contextlib.contextmanager
+def progress_bar() -> Iterator["Progress"]:
+    """A bar on standard error. Whatever an environment prints meanwhile goes there too."""
+    from rich import progress
+    from rich.console import Console
+
+    columns = (
+        progress.BarColumn(bar_width=20),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.TimeRemainingColumn(compact=True),
+    )
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        progress.Progress(
+            *columns,
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            disable=not console.is_terminal,
+        ) as bar,
+    ):
+        yield bar
+
+
+def show(renderable: Any) -> None:
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200  # a log has no edge to wrap at
+    console.print(renderable)
+
+
+def show_json(content: dict[str, Any]) -> None:
+    print(json.dumps(content, allow_nan=False))

@@ -1,0 +1,111 @@
+"""`tailwise train`."""
+
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tailwise.cli import common
+from tailwise.errors import InputError
+
+if TYPE_CHECKING:
+    import rich.progress
+
+    from tailwise.api.training import Progress
+
+
+def train(
+    env: Annotated[
+        str | None,
+        typer.Argument(metavar="ENV", help="A built-in name, or module:Class for your own."),
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(help="sentinel (the default) or sentinel-paper.")
+    ] = None,
+    risk: Annotated[
+        str | None, typer.Option(help=f"The attitude to chance: {common.RISK_SPELLINGS}")
+    ] = None,
+    epistemic_risk: Annotated[
+        str | None, typer.Option(help="The attitude to what the agent does not know.")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="Transitions to learn from.")] = None,
+    seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new folder; runs/ENV-N by default.")
+    ] = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Continue a run that was stopped.")
+    ] = None,
+    own_env: Annotated[
+        str | None, typer.Option("--env", help="With --resume: your own environment's class.")
+    ] = None,
+    changes: common.Changes = None,
+    config: common.Config = None,
+    json: common.Json = False,
+) -> None:
+    """Train an agent, and compare it with the reference policies."""
+    from tailwise.api.requests import TrainRequest
+
+    env = env or own_env
+    options = {"agent": agent, "risk": risk, "epistemic_risk": epistemic_risk}
+    numbers = {"steps": steps, "seed": seed, "out": out}
+    if resume and (changes or config or any(v is not None for v in (options | numbers).values())):
+        raise InputError("--resume continues with the run's own settings. Leave the others out.")
+    request = None if resume else TrainRequest.read(config, changes, env=env, **options, **numbers)
+    common.use_compilation_cache()
+
+    with common.progress_bar() as bar:
+        reporter = _Reporter(bar)
+        try:
+            run = request.train(reporter) if request else _resume(resume, env, reporter)
+        except KeyboardInterrupt:
+            if reporter.path:
+                bar.console.print(
+                    f"Stopped. Continue with: tailwise train --resume {reporter.path}"
+                )
+            raise typer.Exit(130) from None
+    if json:
+        common.show_json(run.summary())
+        return
+    from tailwise.reports.scores import score_table
+
+    common.show(score_table({"trained": run.evaluation, **run.references}))
+    print(f"The run, with its learning curve, is in {run.path}")
+
+
+def _resume(run: Any, env: str | None, reporter: "_Reporter") -> Any:
+    from tailwise.api.training import resume
+    from tailwise.runs.folder import RunFolder
+
+    os.environ["PJRT_NPROC"] = str(RunFolder(run).record().threads)  # read when XLA first runs
+    return resume(run, env=env, on_progress=reporter)
+
+
+class _Reporter:
+    """Moves the bar; in a log, where there is none, prints a line for each tenth."""
+
+    def __init__(self, bar: "rich.progress.Progress") -> None:
+        self.bar, self.task = bar, bar.add_task("compiling", total=None)
+        self.path: Path | None = None
+        self.tenths = 0
+
+    def __call__(self, progress: "Progress") -> None:
+        self.path, row = progress.path, progress.latest
+        if row is None:
+            self.bar.console.print(f"Training for {progress.total_steps:,} steps in {self.path}")
+            return
+        text = f"{row.steps:,} steps"
+        if row.episodes:
+            text += f", return {row.mean_return:.1f}"
+        if not math.isnan(row.failure_rate):
+            text += f", {row.failure_rate:.1%} fail while exploring"
+        label = "evaluating" if row.steps == progress.total_steps else text
+        self.bar.update(
+            self.task, completed=row.steps, total=progress.total_steps, description=label
+        )
+        tenths = 10 * row.steps // progress.total_steps
+        if self.bar.disable and tenths > self.tenths:
+            self.bar.console.print(f"{row.seconds:5.0f} s: {text}")
+        self.tenths = tenths

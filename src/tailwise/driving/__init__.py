@@ -1,0 +1,1 @@
+"""A batched, compiled driving simulator."""

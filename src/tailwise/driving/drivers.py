@@ -1,0 +1,137 @@
+"""How traffic drives: IDM sets the pace (Treiber et al. 2000), MOBIL the lane (Kesting et al. 2007)."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from tailwise.driving.neighbours import in_lane, nearest_in_lanes
+from tailwise.driving.vehicles import (
+    LANE_WIDTH,
+    SPEED_LIMIT,
+    Cars,
+    Motion,
+    PerCar,
+    nearest_lane,
+    nonzero,
+)
+from tailwise.settings import NonNegative, Positive, Settings
+
+OCCUPIED_WITHIN = 3.0  # m from a lane's centre
+SLOWEST_LANE_CHANGE = 1.0  # m/s
+FAR = 1e9  # m: where the neighbour is when there is none
+
+
+class Drivers(Settings):
+    """The habits of traffic, and of the autopilot."""
+
+    acceleration: Positive = 3.0
+    """m/s² from rest on a free road."""
+    comfortable_braking: Positive = 5.0
+    """m/s² that a driver plans to brake at."""
+    acceleration_limit: Positive = 6.0
+    """The most m/s² that a car can do, either way."""
+    standstill_gap: NonNegative = 10.0
+    """Metres, centre to centre, that a driver keeps in a queue."""
+    time_headway: NonNegative = 1.5
+    """Seconds that a driver keeps behind the car ahead."""
+    min_exponent: Positive = 3.5
+    """The low end of the range from which each driver's IDM exponent is drawn."""
+    max_exponent: Positive = 4.5
+    """The high end of that range."""
+    lane_change_gain: NonNegative = 0.2
+    """m/s² that a lane change must gain."""
+    imposed_braking: NonNegative = 2.0
+    """The most m/s² that a lane change may make the new follower brake."""
+    lane_change_interval: Positive = 1.0
+    """Seconds between a driver's looks at the other lanes."""
+
+
+Habits = dict[str, Float[Array, " batch"]]
+"""The settings of `Drivers`, with a value for each episode."""
+
+
+class Leader(NamedTuple):
+    x: PerCar
+    vx: PerCar
+    vy: PerCar
+
+
+class Follower(NamedTuple):
+    x: PerCar
+    vx: PerCar
+    vy: PerCar
+    speed: PerCar
+    log_pace: PerCar
+    """The logarithm of speed over desired speed."""
+
+
+def desired_gap(habits: Habits, follower: Follower, leader: Leader) -> PerCar:
+    """IDM's d*, with the leader's velocity projected on the follower's heading."""
+    closing = follower.speed**2 - follower.vx * leader.vx - follower.vy * leader.vy
+    caution = 0.5 * jax.lax.rsqrt(habits["acceleration"] * habits["comfortable_braking"])
+    return habits["standstill_gap"] + follower.speed * habits["time_headway"] + closing * caution
+
+
+def idm(habits: Habits, follower: Follower, leader: Leader, exponent: PerCar) -> PerCar:
+    """The acceleration that IDM asks for, before any limit."""
+    crowding = desired_gap(habits, follower, leader) / nonzero(leader.x - follower.x)
+    return habits["acceleration"] * (1 - jnp.exp(exponent * follower.log_pace) - crowding**2)
+
+
+def drive(
+    cars: Cars, motion: Motion, deciding: Array, habits: Habits, lanes: int, physics_rate: int
+) -> tuple[Cars, PerCar]:
+    """The `deciding` cars choose their target lanes. Also gives every car's IDM acceleration."""
+    lane = nearest_lane(cars.y, lanes)
+    changing = lane != cars.target_lane
+    pace = jnp.maximum(cars.speed, 1e-9) / jnp.clip(cars.desired_speed, 0.01, SPEED_LIMIT)
+    values = jnp.stack([cars.x, motion.vx, motion.vy, cars.speed, jnp.log(pace)], axis=1)
+    values = jax.lax.optimization_barrier(values)
+    me = Follower(*(values[:, i] for i in range(5)))
+    me_ahead = Leader(*me[:3])
+
+    every_lane = jnp.arange(lanes)[:, None]
+    occupies = jnp.abs(cars.y[:, None] - every_lane * LANE_WIDTH) <= OCCUPIED_WITHIN
+    entering = changing[:, None] & (cars.target_lane[:, None] == every_lane)
+    ahead = nearest_in_lanes(
+        values[:, :3],
+        jnp.concatenate([occupies, entering], axis=1),
+        jnp.array([FAR, 0, 0]),
+        ahead=True,
+    )
+    leaders, rivals = ahead[:, :lanes], ahead[:, lanes:]
+    followers = nearest_in_lanes(values, occupies, jnp.array([-FAR, 0, 0, 0, -FAR]), ahead=False)
+
+    def acceleration_in(which: PerCar) -> PerCar:
+        return idm(habits, me, Leader(*in_lane(leaders, which)), cars.exponent)
+
+    own, left, right = jax.lax.optimization_barrier(
+        tuple(acceleration_in(lane + side) for side in (0, -1, 1))
+    )
+
+    def worth_moving(to: PerCar, acceleration: PerCar) -> Array:
+        imposed = idm(habits, Follower(*in_lane(followers, to)), me_ahead, cars.exponent)
+        return (
+            (to >= 0)
+            & (to < lanes)
+            & (jnp.abs(cars.y - to * LANE_WIDTH) <= 2 * LANE_WIDTH)
+            & (imposed >= -habits["imposed_braking"])
+            & (acceleration - own >= habits["lane_change_gain"])
+        )
+
+    looks = deciding & ~changing & (cars.waited > habits["lane_change_interval"] * physics_rate)
+    may_move = looks & (jnp.abs(cars.speed) >= SLOWEST_LANE_CHANGE)
+    rival = Leader(*in_lane(rivals, cars.target_lane))
+    gap = rival.x - cars.x
+    gives_way = deciding & changing & (gap > 0) & (gap < desired_gap(habits, me, rival))
+    target_lane = jnp.where(gives_way, lane, cars.target_lane)
+    target_lane = jnp.where(may_move & worth_moving(lane - 1, left), lane - 1, target_lane)
+    target_lane = jnp.where(may_move & worth_moving(lane + 1, right), lane + 1, target_lane)
+    target_lane = jax.lax.optimization_barrier(target_lane)
+
+    limit = habits["acceleration_limit"]
+    acceleration = jnp.clip(jnp.minimum(own, acceleration_in(target_lane)), -limit, limit)
+    waited = jnp.where(looks, 0, cars.waited) + 1
+    return cars._replace(target_lane=target_lane, waited=waited), acceleration

@@ -1,0 +1,71 @@
+"""The short way to write an environment: one episode at a time."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Shaped
+from pydantic import PositiveInt
+
+from tailwise.envs.protocol import Environment, Outcome
+
+
+class Episodes(NamedTuple):
+    states: Any
+    steps: Int[Array, " batch"]
+
+
+class Move(NamedTuple):
+    """What one action did to one episode."""
+
+    state: Any
+    reward: Array | float
+    terminated: Array | bool = False
+    failure: Array | bool = False
+
+
+class EpisodicEnvironment(Environment[Episodes]):
+    """Lifts `begin`, `move` and `see`, written for one episode, to a batch with a time limit."""
+
+    horizon: PositiveInt = 1000
+    """Steps after which an episode is truncated."""
+
+    @abstractmethod
+    def begin(self, key: Array) -> Any:
+        """The first state of an episode: any tree of arrays."""
+
+    @abstractmethod
+    def move(self, state: Any, action: Array, key: Array) -> Move: ...
+
+    def see(self, state: Any) -> Array:
+        """The observation. By default it is the state itself."""
+        return jnp.asarray(state)
+
+    def reset(self, key: Array, count: int) -> Episodes:
+        return Episodes(
+            jax.vmap(self.begin)(jax.random.split(key, count)), jnp.zeros(count, "int32")
+        )
+
+    def observe(self, state: Episodes) -> Float[Array, "batch ..."]:
+        return jax.vmap(self.see)(state.states).astype(self.observation_space.dtype)
+
+    def advance(
+        self, state: Episodes, action: Shaped[Array, " batch"], key: Array
+    ) -> tuple[Episodes, Outcome]:
+        moved = jax.vmap(self.move)(state.states, action, jax.random.split(key, len(action)))
+        states = jax.tree.map(lambda new, old: new.astype(old.dtype), moved.state, state.states)
+        return Episodes(states, state.steps + 1), Outcome(
+            reward=jnp.asarray(moved.reward, jnp.float32),
+            terminated=jnp.asarray(moved.terminated, bool),
+            truncated=state.steps + 1 >= self.horizon,
+            failure=jnp.asarray(moved.failure, bool),
+            measures={},
+        )
+
+    def restart(self, state: Episodes, where: Bool[Array, " batch"], key: Array) -> Episodes:
+        fresh = self.reset(key, len(where))
+        chosen: Episodes = jax.tree.map(
+            lambda *both: jax.vmap(jnp.where)(where, *both), fresh, state
+        )
+        return chosen

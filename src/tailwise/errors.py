@@ -1,0 +1,29 @@
+"""The error that users see."""
+
+import difflib
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+
+class InputError(ValueError):
+    """Something the user gave is wrong. The message names it and says how to mend it."""
+
+
+def suggestion(word: str, known: Iterable[str], otherwise: Iterable[str] = ()) -> str:
+    """A sentence that offers the nearest known name, or else `otherwise`, or else them all.
+
+    >>> suggestion("lanse", ["lanes", "cars"])
+    "Did you mean 'lanes'?"
+    >>> suggestion("wheels", ["lanes", "cars"])
+    'Choose from: lanes, cars.'
+    """
+    names = list(known)
+    nearest = difflib.get_close_matches(word, names, n=1)
+    choices = ", ".join(otherwise or names)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {choices}."
+
+
+def check_whole(name: str, value: Any, least: int, most: int) -> None:
+    if not isinstance(value, numbers.Real) or not least <= value <= most or value % 1:
+        raise InputError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}.")

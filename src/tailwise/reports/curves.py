@@ -1,0 +1,57 @@
+"""The learning curve of one run."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, FuncFormatter
+
+from tailwise.runs.evaluation import Evaluation
+from tailwise.runs.metrics import Row
+
+TRAINING, FINAL = "#2a6fbb", "#111111"
+REFERENCE_COLOURS = ("#9a9a9a", "#d08a2c", "#b4508c", "#3b9b6d")
+LEAST_RATE = 0.01
+"""Below this the failure axis is linear, so that it can show 0."""
+
+
+def plot_learning_curve(
+    rows: list[Row], evaluation: Evaluation, references: dict[str, Evaluation], title: str
+) -> Figure:
+    """Return and failure rate through training, beside the final and reference evaluations."""
+    panels = [("mean_return", "return_interval", "Return per episode")]
+    if evaluation.failure_rate is not None:
+        panels.append(("failure_rate", "failure_interval", "Episodes that fail"))
+    figure = Figure(figsize=(11, 4.4), dpi=110)
+    figure.subplots_adjust(left=0.06, right=0.98, top=0.84, bottom=0.22, wspace=0.16)
+    figure.suptitle(title, x=0.06, ha="left", fontweight="bold", parse_math=False)
+
+    for axes, (name, interval, label) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
+    ):
+        points = np.array([(row.steps, getattr(row, name)) for row in rows if row.episodes])
+        axes.plot(*points.reshape(-1, 2).T, color=TRAINING, label="training, while exploring")
+        value, ends = getattr(evaluation, name), getattr(evaluation, interval)
+        errors = np.abs(np.subtract(ends, value))[:, None]
+        axes.errorbar(
+            rows[-1].steps, value, errors, fmt="o", color=FINAL, capsize=3, label="final policy"
+        )
+        for (policy, scored), colour in zip(references.items(), REFERENCE_COLOURS, strict=False):
+            axes.axhline(getattr(scored, name), color=colour, ls="--", lw=1, label=policy)
+        _dress(axes, label, rate=name == "failure_rate")
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="lower center", ncols=len(labels), frameon=False)
+    return figure
+
+
+def _dress(axes: Axes, label: str, *, rate: bool) -> None:
+    axes.set_title(label, loc="left", fontsize=11)
+    axes.set_xlabel("steps")
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color="#ececec")
+    if rate:
+        axes.set_yscale("symlog", linthresh=LEAST_RATE, linscale=0.5)
+        axes.set_ylim(-LEAST_RATE / 10, 1.2)
+        axes.set_yticks([0, 0.01, 0.03, 0.1, 0.3, 1])
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))

@@ -1,0 +1,46 @@
+"""Evaluations side by side, for a terminal."""
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from tailwise.risk import Interval
+from tailwise.runs.evaluation import Evaluation
+
+
+def score_table(evaluations: dict[str, Evaluation]) -> Table:
+    """A row for each policy. Columns that the environment does not report are left out."""
+    rows = {name: _cells(scored) for name, scored in evaluations.items()}
+    episodes = next(iter(evaluations.values())).episodes
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        caption=f"{episodes:,} episodes, with 95% intervals",
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    table.add_column("policy", overflow="fold")
+    for heading in next(iter(rows.values())):
+        table.add_column(heading, justify="right", overflow="fold")
+    for name, cells in rows.items():
+        table.add_row(Text(name), *cells.values())
+    return table
+
+
+def _cells(scored: Evaluation) -> dict[str, Text]:
+    cells = {}
+    if scored.failure_rate is not None and scored.failure_interval:
+        low, high = scored.failure_interval
+        share = "{:.2f}" if scored.failure_rate < 0.1 else "{:.1f}"
+        percent = Interval(100 * low, 100 * high)
+        cells["failures, %"] = _with_interval(100 * scored.failure_rate, percent, share)
+    cells["return"] = _with_interval(scored.mean_return, scored.return_interval, "{:.1f}")
+    cells["worst quarter"] = _with_interval(scored.cvar_return, scored.cvar_interval, "{:.1f}")
+    cells["steps"] = Text(f"{scored.mean_length:.1f}")
+    if scored.mean_speed is not None:
+        cells["m/s"] = Text(f"{scored.mean_speed:.1f}")
+    return cells
+
+
+def _with_interval(value: float, interval: Interval, form: str) -> Text:
+    low, high = map(form.format, interval)
+    return Text.assemble(form.format(value), (f" [{low}, {high}]", "dim"))

@@ -1,0 +1,108 @@
+"""How far an estimate from a sample can be trusted."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tailwise.errors import InputError
+from tailwise.risk.distortions import VaR, WorstCase
+from tailwise.risk.measure import RiskMeasure, checked_outcomes
+
+RESAMPLES = 1000
+MOST_STRATA = 2000
+"""A larger sample is resampled through this many groups of neighbouring outcomes."""
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+    def summary(self) -> list[float | None]:
+        """The ends for JSON, which has no infinity: an unbounded one is `None`."""
+        return [end if np.isfinite(end) else None for end in self]
+
+
+class Estimate(NamedTuple):
+    value: float
+    interval: Interval
+    """An end that the sample cannot bound is infinite."""
+
+
+def proportion_interval(events: int, trials: int, confidence: float = 0.95) -> Interval:
+    """The exact (Clopper-Pearson) interval for a rate. It is never a single point.
+
+    >>> round(proportion_interval(0, 200).high, 4)
+    0.0183
+    """
+    from scipy.special import betaincinv
+
+    if not 0 <= events <= trials or trials < 1:
+        raise InputError(f"cannot have {events} events in {trials} trials.")
+    tail = _tail(confidence)
+    low = betaincinv(events, trials - events + 1, tail) if events else 0
+    high = betaincinv(events + 1, trials - events, 1 - tail) if events < trials else 1
+    return Interval(float(low), float(high))
+
+
+def estimate(
+    risk: RiskMeasure, sample: Any, weights: Any = None, *, confidence: float = 0.95
+) -> Estimate:
+    """The risk of a sample of independent outcomes, with an interval for the risk of their source.
+
+    The interval is exact for VaR and the worst case of an unweighted sample. Otherwise it is a
+    percentile bootstrap, with a fixed seed; it is too narrow when the tail holds few outcomes.
+    """
+    tail = _tail(confidence)
+    values, masses, _ = checked_outcomes(np.asarray(sample), weights, axis=-1)
+    if values.ndim != 1:
+        raise InputError(f"a sample must have one axis, and this has shape {values.shape}.")
+    order = np.argsort(values)
+    order = order[masses[order] > 0]
+    values, masses = values[order], masses[order]
+    value = float(risk.score_sorted(values, masses))
+    if isinstance(risk, WorstCase):
+        return Estimate(value, Interval(-np.inf, value))
+    if len(values) == 1:
+        return Estimate(value, Interval(-np.inf, np.inf))
+    if isinstance(risk, VaR) and weights is None:
+        return Estimate(value, _quantile_interval(values, risk.level, tail))
+    low, high = value + np.quantile(_bootstrap_errors(risk, values, masses), [tail, 1 - tail])
+    return Estimate(value, Interval(min(float(low), value), max(float(high), value)))
+
+
+def _tail(confidence: float) -> float:
+    if not 0 < confidence < 1:
+        raise InputError(f"confidence must be in (0, 1), got {confidence}. For 95%, pass 0.95.")
+    return (1 - confidence) / 2
+
+
+def _quantile_interval(ordered: np.ndarray, level: float, tail: float) -> Interval:
+    """The two order statistics that enclose a quantile, whatever the distribution."""
+    from scipy.special import bdtr
+
+    at_most = bdtr(np.arange(len(ordered) + 1), len(ordered), level)
+    low, high = np.searchsorted(at_most, [tail, 1 - tail])
+    padded = np.concatenate([[-np.inf], ordered, [np.inf]])
+    return Interval(float(padded[low]), float(padded[high + 1]))
+
+
+def _bootstrap_errors(risk: RiskMeasure, ordered: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """The risk of each resample, less that of the sample."""
+    size = len(ordered)
+    starts = np.arange(size)
+    if size > MOST_STRATA:
+        # Groups are single outcomes at both ends, where risk measures look hardest.
+        half = np.geomspace(1, size / 2, MOST_STRATA // 2).astype(int)
+        starts = np.unique(np.concatenate([[0], half, size - half]))
+    group_masses = np.add.reduceat(masses, starts)
+    group_values = np.add.reduceat(masses * ordered, starts) / group_masses
+    # Unequal weights make a group's total vary more: as if it held this many equal ones.
+    effective = group_masses**2 / np.add.reduceat(masses**2, starts)
+    draws = np.random.default_rng(0).multinomial(
+        round(effective.sum()),
+        effective / effective.sum(),
+        size=RESAMPLES,
+    )
+    resampled = (draws * (group_masses / effective)).T
+    risks = risk.score_sorted(group_values[:, None], resampled / resampled.sum(axis=0))
+    return np.asarray(risks - risk.score_sorted(group_values, group_masses))

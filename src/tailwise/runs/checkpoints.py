@@ -1,0 +1,54 @@
+"""Trees of arrays in safetensors files. Nothing is pickled."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from tailwise.errors import InputError
+
+Tree = TypeVar("Tree")
+
+
+def save_tree(path: Path, tree: Any, metadata: dict[str, str]) -> None:
+    """Store each array under its path in the tree, such as `model.weights.output.bias`."""
+    arrays = {
+        # safetensors writes a transposed array's memory as it lies, and takes no typed key.
+        _name(place): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")
+        for place, leaf in jax.tree.leaves_with_path(tree)
+    }
+    try:
+        safetensors.numpy.save_file(arrays, path, metadata)
+    except safetensors.SafetensorError as error:
+        raise OSError(str(error)) from None
+
+
+def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
+    """Read the arrays that `like` has places for, and no others; also the file's metadata."""
+
+    def read(place: Any, wanted: Any) -> Any:
+        array = file.get_tensor(_name(place))
+        found = jax.random.wrap_key_data(array) if _is_key(wanted) else array
+        if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
+            raise InputError(
+                f"{path} does not belong to this run: {_name(place)} is {found.dtype} of shape "
+                f"{found.shape}, where the settings give {wanted.dtype} of shape {wanted.shape}."
+            )
+        return found
+
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            return jax.tree.map_with_path(read, like), file.metadata() or {}
+    except safetensors.SafetensorError as error:
+        raise InputError(f"{path} is damaged, or does not belong to this run: {error}.") from None
+
+
+def _name(place: Any) -> str:
+    return jax.tree_util.keystr(place, simple=True, separator=".")
+
+
+def _is_key(leaf: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key))

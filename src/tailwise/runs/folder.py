@@ -1,0 +1,123 @@
+"""A run is a folder. This module knows its files, and keeps them whole."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tailwise.agents.protocol import Task
+from tailwise.errors import InputError
+from tailwise.settings import Settings
+
+FORMAT = 1
+RECORDED_PACKAGES = ("tailwise", "jax", "jaxlib", "optax", "numpy", "gymnasium")
+
+
+class Named(Settings):
+    """An environment or an agent: its name, and every one of its settings."""
+
+    name: str
+    settings: dict[str, Any]
+
+
+class Record(Settings):
+    """`run.json`: all that was decided before training began."""
+
+    format: int = FORMAT
+    env: Named
+    agent: Named
+    task: Task
+    seed: int
+    threads: int
+    versions: dict[str, str]
+
+
+def current_versions() -> dict[str, str]:
+    versions = {name: importlib.metadata.version(name) for name in RECORDED_PACKAGES}
+    return versions | {"python": platform.python_version()}
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.record_file = self.path / "run.json"
+        self.checkpoint = self.path / "checkpoint.safetensors"
+        self.metrics = self.path / "metrics.csv"
+        self.evaluation = self.path / "evaluation.json"
+        self.learning_curve = self.path / "learning-curve.png"
+        self.tensorboard = self.path / "tensorboard"
+        self._lock_file = self.path / ".lock"
+
+    @contextlib.contextmanager
+    def created(self, record: Record) -> Iterator[None]:
+        """Begin a run in a new or empty folder, and hold it."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the folder {self.path}: {error.strerror}.") from None
+        self._refuse_if_used()  # before the lock leaves a file in someone's folder
+        with self.locked():
+            self._refuse_if_used()
+            write_json(self.record_file, record.model_dump(mode="json"))
+            yield
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the operating system's lock, which ends with the process however that ends."""
+        try:
+            held = filelock.FileLock(self._lock_file).acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"another process is training in {self.path}.") from None
+        with held:
+            yield
+
+    def record(self) -> Record:
+        try:
+            stored = json.loads(self.record_file.read_text(encoding="utf-8"))
+            if stored["format"] <= FORMAT:
+                return Record(**stored)
+        except OSError:
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.") from None
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.record_file} is damaged, or not Tailwise's: {error}") from None
+        raise InputError(
+            f"{self.path} has run format {stored['format']}, and this Tailwise reads up to "
+            f"{FORMAT}. Upgrade Tailwise."
+        )
+
+    def _refuse_if_used(self) -> None:
+        if self.record_file.exists():
+            raise InputError(
+                f"{self.path} already holds a run. Choose another folder, or continue that run "
+                f"with: tailwise train --resume {self.path}"
+            )
+        if set(self.path.iterdir()) - {self._lock_file}:
+            raise InputError(f"{self.path} is not empty. Choose a new or empty folder for the run.")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which then takes the place of `path` in one step, or not at all."""
+    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {path}: {error.strerror or error}. The earlier version is intact."
+        ) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Any) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")

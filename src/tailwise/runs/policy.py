@@ -1,0 +1,125 @@
+"""Policies: what training produces, and the fixed ones that it is compared with."""
+
+import dataclasses
+import functools
+from typing import Any, Protocol
+
+import gymnasium
+import jax
+import numpy as np
+
+from tailwise.agents.protocol import Agent, Task
+from tailwise.compiled import jit
+from tailwise.errors import InputError
+
+LARGEST_BATCH = 512
+"""More observations than this are taken in pieces, which stay in the processor's cache."""
+
+
+class Predictor(Protocol):
+    """Anything with Stable-Baselines3's `predict`, its own models included."""
+
+    def predict(self, observation: Any, *, deterministic: bool = ...) -> tuple[Any, Any]: ...
+
+
+class Policy:
+    """A trained agent, with NumPy in and out. It takes one observation or a batch of them."""
+
+    def __init__(self, agent: Agent[Any, Any, Any], task: Task, model: Any) -> None:
+        self.agent, self.task, self.model = agent, task, jax.device_put(model)
+        self._leaves, structure = jax.tree.flatten(self.model)
+        self._decide, self._explain, self._explore = _programs(agent, task, structure)
+        self._random = np.random.default_rng()
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, None]:
+        """The best action, and `None` where Stable-Baselines3 returns a recurrent state.
+
+        With `deterministic=False` it explores as it did at the end of training.
+        """
+        if deterministic:
+            actions = self._apply(self._decide, observation)
+        else:
+            actions = self._apply(
+                lambda *inputs: self._explore(*inputs, self._random.integers(2**31)), observation
+            )
+        return actions.astype(np.int64), None
+
+    def explain(self, observation: Any) -> Any:
+        """For each action: its return distribution, both risks, and the members' disagreement."""
+        return self._apply(self._explain, observation)
+
+    def _apply(self, program: Any, observation: Any) -> Any:
+        batch, single = self._checked(observation)
+        if single:
+            return jax.tree.map(lambda x: np.asarray(x)[0], program(self._leaves, batch))
+        # Padded to a power of two, so that few sizes are ever compiled.
+        size = min(1 << (len(batch) - 1).bit_length(), LARGEST_BATCH)
+        padded = np.resize(batch, (-(-len(batch) // size), size, *batch.shape[1:]))
+        pieces = [program(self._leaves, piece) for piece in padded]
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(batch)], *pieces)
+
+    def _checked(self, observation: Any) -> tuple[np.ndarray, bool]:
+        shape = self.task.observation_shape
+        try:
+            array = np.asarray(observation, np.float32)
+        except (TypeError, ValueError):
+            raise InputError(
+                f"an observation must be an array of shape {shape}, got {observation!r:.80}. "
+                "Gymnasium's reset returns a pair: pass its first item."
+            ) from None
+        single = array.shape == shape
+        if not single and (array.shape[1:] != shape or not array.size):
+            raise InputError(
+                f"this policy takes an observation of shape {shape}, or a batch of them; "
+                f"got shape {array.shape}."
+            )
+        if not np.isfinite(array).all():
+            raise InputError("the observation holds NaN or infinity, so no action is safe.")
+        return array[None] if single else array, single
+
+
+@functools.lru_cache(maxsize=32)
+def _programs(agent: Agent[Any, Any, Any], task: Task, structure: Any) -> tuple[Any, Any, Any]:
+    """They take the model's leaves, which are passed faster than the tree."""
+
+    def decide(leaves: Any, observation: Any) -> Any:
+        return agent.decide(task, structure.unflatten(leaves), observation) + task.first_action
+
+    def explain(leaves: Any, observation: Any) -> Any:
+        return agent.explain(task, structure.unflatten(leaves), observation)
+
+    def explore(leaves: Any, observation: Any, seed: Any) -> Any:
+        model, finished = structure.unflatten(leaves), jax.numpy.ones(())
+        action, _ = agent.act(task, model, observation, finished, jax.random.key(seed))
+        return action + task.first_action
+
+    return jit(decide), jit(explain), jit(explore)
+
+
+@dataclasses.dataclass(frozen=True)
+class FixedPolicy:
+    """The same action at every step, with the same `inputs` to a native environment."""
+
+    action: int
+    inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def predict(self, observation: Any, *, deterministic: bool = True) -> tuple[Any, None]:
+        """Takes a batch."""
+        return np.full(len(observation), self.action), None
+
+
+class RandomPolicy:
+    """Actions drawn uniformly from a batched action space."""
+
+    def __init__(self, space: gymnasium.Space[Any], seed: int) -> None:
+        self.space = space
+        space.seed(seed)
+
+    def predict(self, observation: Any, *, deterministic: bool = True) -> tuple[Any, None]:
+        return self.space.sample(), None

@@ -1,0 +1,137 @@
+"""The bookkeeping around the compiled loop: metrics, checkpoints and interruptions."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from tailwise.errors import InputError
+from tailwise.runs.checkpoints import load_tree, save_tree
+from tailwise.runs.folder import Record, RunFolder, replacing
+from tailwise.runs.loop import FAULTS, NO_FAULT, Loop, Tally, TrainingState
+from tailwise.runs.metrics import MetricsLog, Row
+
+CHECKPOINT_SECONDS = 10.0
+BURST_SECONDS = 0.25
+"""About how long the compiled loop runs before the host looks at the clock and for Ctrl-C."""
+METRICS_ROWS = 200
+
+
+class Training:
+    """One sitting of a run: from its checkpoint, if it has one, to its end or an interruption.
+
+    Rows of metrics fall at fixed steps. The clock only picks the rounds that are saved.
+    """
+
+    def __init__(self, folder: RunFolder, record: Record, loop: Loop) -> None:
+        self.folder, self.record, self.loop = folder, record, loop
+        self.round_steps = loop.agent.round_steps
+        self.last_round = record.task.steps // self.round_steps
+        self.rounds_per_row = math.ceil(self.last_round / METRICS_ROWS)
+        self.resumed_from = 0
+
+    def run(self, on_row: Callable[[Row], None]) -> tuple[Any, list[Row]]:
+        """The final model, and every row of metrics."""
+        self._began = time.monotonic()
+        with self.loop.running():
+            state, rows = self._restore()
+            log = MetricsLog(self.folder, rows)
+            with contextlib.closing(log):
+                state = self._train(state, log, on_row)
+        return state.model, log.rows
+
+    def _restore(self) -> tuple[TrainingState, int]:
+        if not self.folder.checkpoint.exists():
+            return self.loop.start(jax.random.key(self.record.seed)), 0
+        state, saved = load_tree(self.folder.checkpoint, self.loop.shapes)
+        self._began -= float(saved["seconds"])
+        self.resumed_from = int(saved["steps"])
+        return jax.device_put(state, may_alias=False), int(saved["rows"])
+
+    def _train(
+        self, state: TrainingState, log: MetricsLog, on_row: Callable[[Row], None]
+    ) -> TrainingState:
+        done, burst, saved_at = self.resumed_from // self.round_steps, 1, time.monotonic()
+        with _deferring_interrupts() as interrupted:
+            while done < self.last_round:
+                row_ends = min(
+                    (done // self.rounds_per_row + 1) * self.rounds_per_row, self.last_round
+                )
+                rounds, started = min(burst, row_ends - done), time.monotonic()
+                state = self.loop.advance(state, rounds)
+                self._refuse_faults(state)
+                done, now = done + rounds, time.monotonic()
+                burst = max(1, min(2 * burst, int(rounds * BURST_SECONDS / (now - started + 1e-9))))
+                if done == row_ends:
+                    state = self._log(state, log, done * self.round_steps)
+                stopping = interrupted.is_set()
+                if stopping or done == self.last_round or now - saved_at >= CHECKPOINT_SECONDS:
+                    self._save(state, log, done * self.round_steps)
+                    saved_at = now
+                if stopping:
+                    raise KeyboardInterrupt
+                if done == row_ends:
+                    on_row(log.rows[-1])
+        return state
+
+    def _log(self, state: TrainingState, log: MetricsLog, steps: int) -> TrainingState:
+        """Write a row, and start the next tally from zero."""
+        tally = Tally(*(np.asarray(sums, np.float64).sum() for sums in state.world.tally))
+        losses, passes = np.asarray(state.losses).tolist()
+        log.append(
+            Row(
+                steps=steps,
+                seconds=round(time.monotonic() - self._began, 2),
+                episodes=int(tally.episodes),
+                failures=int(tally.failures),
+                failure_rate=_ratio(tally.failures, tally.episodes * self.loop.env.can_fail),
+                mean_return=_ratio(tally.returns, tally.episodes),
+                mean_length=_ratio(tally.lengths, tally.episodes),
+                mean_reward=_ratio(tally.reward, steps - (log.rows[-1].steps if log.rows else 0)),
+                loss=_ratio(losses, passes),
+            )
+        )
+        tally, losses = jax.device_put(
+            jax.tree.map(np.zeros_like, (state.world.tally, state.losses)), may_alias=False
+        )
+        return state._replace(world=state.world._replace(tally=tally), losses=losses)
+
+    def _save(self, state: TrainingState, log: MetricsLog, steps: int) -> None:
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.model)):
+            raise InputError(
+                f"learning diverged by step {steps:,}. Start again with a lower learning_rate."
+            )
+        log.sync()
+        saved = {"steps": steps, "rows": len(log.rows), "seconds": time.monotonic() - self._began}
+        with replacing(self.folder.checkpoint) as partial:
+            save_tree(partial, state, {name: str(value) for name, value in saved.items()})
+
+    def _refuse_faults(self, state: TrainingState) -> None:
+        step, fault = min(zip(np.asarray(state.world.faults).tolist(), FAULTS, strict=True))
+        if step != NO_FAULT:
+            raise InputError(
+                f"at step {step:,} of {self.record.env.name}, {fault}. "
+                "Training has stopped, and nothing after that step was saved."
+            )
+
+
+def _ratio(total: Any, count: Any) -> float:
+    return float(f"{total / count:.6g}") if count else math.nan
+
+
+@contextlib.contextmanager
+def _deferring_interrupts() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and a request to terminate into a flag, so that there is time to save."""
+    interrupted = threading.Event()
+    with contextlib.ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                before = signal.signal(number, lambda *_: interrupted.set())
+                restore.callback(signal.signal, number, before)
+        yield interrupted

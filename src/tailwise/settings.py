@@ -1,0 +1,109 @@
+"""Frozen, validated settings: the base of every environment, agent and part."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from tailwise.errors import InputError, suggestion
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+PositiveShare = Annotated[float, Field(gt=0, le=1)]
+
+
+class SettingError(InputError):
+    """A setting is unknown or has a bad value. `path` leads to it from the outermost settings."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(path, problem)
+        self.path, self.problem = path, problem
+
+    def __str__(self) -> str:
+        return f"setting {self.path}: {self.problem}"
+
+    def inside(self, parent: str) -> "SettingError":
+        """The same error, as seen from the settings that hold these under the name `parent`."""
+        return SettingError(f"{parent}.{self.path}", self.problem)
+
+
+class Settings(BaseModel):
+    """Keyword-only and hashable, so that a compiled function can take them as a static argument.
+
+    >>> class Road(Settings):
+    ...     lanes: int = 3
+    >>> Road(lanse=4)
+    Traceback (most recent call last):
+    tailwise.settings.SettingError: setting lanse: there is no such setting. Did you mean 'lanes'?
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    if not TYPE_CHECKING:  # type checkers keep the signature that pydantic derives
+
+        def __init__(self, **values):
+            try:
+                super().__init__(**values)
+            except ValidationError as error:
+                raise _explain(type(self), error) from None
+
+    def replace(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
+        """A validated copy. Nested settings are reached by a dotted key or a dictionary."""
+        values = dict(self)
+        for key, value in nest(changes or {}, more).items():
+            part = values.get(key)
+            if isinstance(part, Settings) and isinstance(value, dict) and _same_kind(part, value):
+                try:
+                    values[key] = part.replace(value)
+                except SettingError as error:
+                    raise error.inside(key) from None
+            else:
+                values[key] = value
+        return type(self)(**values)
+
+
+def nest(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Merge dictionaries, turning dotted keys into nested ones. A later value wins.
+
+    >>> nest({"head": {"kind": "categorical"}, "head.atoms": 11, "members": 2})
+    {'head': {'kind': 'categorical', 'atoms': 11}, 'members': 2}
+    """
+    tree: dict[str, Any] = {}
+    for dotted, given in (entry for layer in layers for entry in layer.items()):
+        key, _, rest = dotted.partition(".")
+        value = {rest: given} if rest else given
+        if isinstance(value, Mapping):
+            tree[key] = _merge(tree.get(key), nest(value))
+        else:
+            tree[key] = value
+    return tree
+
+
+def _merge(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return old | {key: _merge(old.get(key), value) for key, value in new.items()}
+
+
+def _same_kind(part: Settings, changes: dict[str, Any]) -> bool:
+    """Naming another `kind` swaps the whole part, in place of changing some of its settings."""
+    kind = getattr(part, "kind", None)
+    return bool(changes.get("kind", kind) == kind)
+
+
+def _explain(owner: type[Settings], error: ValidationError) -> InputError:
+    first = error.errors()[0]
+    cause = first.get("ctx", {}).get("error")
+    if not first["loc"]:
+        return cause if isinstance(cause, InputError) else InputError(first["msg"])
+    name = str(first["loc"][0])
+    if isinstance(cause, SettingError):
+        return cause.inside(name)
+    if cause is not None:
+        return SettingError(name, str(cause))
+    if first["type"] == "extra_forbidden":
+        return SettingError(
+            name, f"there is no such setting. {suggestion(name, owner.model_fields)}"
+        )
+    return SettingError(name, f"{first['msg']}, got {first['input']!r}.")

@@ -25,6 +25,11 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=CPU_TUNING, **options)
 
 
+def jit_once(function: Callable[..., Any]) -> Any:
+    """`jax.jit` for a function that runs too seldom to repay the time spent optimising it."""
+    return jax.jit(function, compiler_options=CPU_TUNING | {"xla_backend_optimization_level": 0})
+
+
 def thread_count() -> int:
     """The threads that XLA uses on a CPU. The last bits of its results can depend on them."""
     for variable in ("PJRT_NPROC", "NPROC"):
@@ -65,7 +70,7 @@ def largest(terms: Array, axis: int = 0) -> Array:
 @largest.defjvp
 def _largest_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     top = largest(primals[0], axis)
-    return top, jnp.where(primals[0] == jnp.expand_dims(top, axis), tangents[0], 0).sum(axis)
+    return top, ((primals[0] == jnp.expand_dims(top, axis)) * tangents[0]).sum(axis)
 
 
 def _slices(terms: Array, axis: int) -> list[Array]:

@@ -4,9 +4,10 @@ import contextlib
 import csv
 import dataclasses
 import itertools
+import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -28,6 +29,11 @@ class _Header:
     separator: str
     names: list[str]
 
+    @property
+    def words(self) -> list[str]:
+        """The names that could hardly be numbers or the pieces of a comment."""
+        return [name for name in self.names if name[:1].isalpha() and len(name) < 60]
+
 
 def read_numbers(
     path: str | Path, columns: Sequence[str], *, encoding: str | None = None
@@ -37,30 +43,57 @@ def read_numbers(
     The header is the first line that names all the columns, in any letter case; what stands above
     it is skipped, and so are empty rows. Any other row that cannot be read is refused by its line.
     """
-    with _normalised(Path(path), encoding) as copy, duckdb.connect() as database:
-        table = _Table(Path(path), copy, database, columns)
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+        body = Path(folder, "body.csv")
+        header = _split(Path(path), encoding, columns, body)
+        table = _Table(Path(path), header, body, database, columns)
         return [table.numbers(column) for column in columns]
 
 
-@contextlib.contextmanager
-def _normalised(path: Path, encoding: str | None) -> Iterator[Path]:
-    """A copy in UTF-8 with plain line ends, under a name that DuckDB cannot take for a pattern."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "table.csv")
-        try:
-            with (
-                path.open(encoding=encoding or "utf-8-sig") as source,
-                copy.open("w", encoding="utf-8", newline="\n") as target,
-            ):
-                shutil.copyfileobj(source, target)
-        except UnicodeError:
-            raise InputError(
-                f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or name its "
-                "encoding, as in --encoding windows-1252 or --encoding utf-16."
-            ) from None
-        except (OSError, LookupError) as error:
-            raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
-        yield copy
+def _split(path: Path, encoding: str | None, wanted: Sequence[str], body: Path) -> _Header:
+    """Find the header, and copy what follows it to `body`.
+
+    The copy is UTF-8 with one kind of line end, and DuckDB cannot take its name for a pattern.
+    """
+    try:
+        with (
+            path.open(encoding=encoding or "utf-8") as source,
+            body.open("w", encoding="utf-8", newline="\n") as target,
+        ):
+            top = list(itertools.islice(source, HEADER_WITHIN))
+            header = _find_header(path, top, wanted)
+            target.writelines(top[header.line :])
+            shutil.copyfileobj(source, target)
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or name its "
+            "encoding, as in --encoding windows-1252 or --encoding utf-16."
+        ) from None
+    except (OSError, LookupError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}.") from None
+    return header
+
+
+def _find_header(path: Path, lines: list[str], wanted: Sequence[str]) -> _Header:
+    candidates = [
+        _Header(number, separator, [name.strip() for name in names])
+        for number, line in enumerate(lines, start=1)
+        for separator in SEPARATORS
+        for names in csv.reader(
+            [line[: csv.field_size_limit()].lstrip("\ufeff")],
+            delimiter=separator,
+            skipinitialspace=True,
+        )
+    ]
+    # A title may be just a column's name, so the line with the most words wins.
+    candidates.sort(key=lambda header: -len(header.words))
+    for header in candidates:
+        if all(_places(header.names, name) for name in wanted):
+            return header
+    words = candidates[0].words if candidates else []
+    missing = next((name for name in wanted if not _places(words, name)), wanted[0])
+    mend = suggestion(missing, words[:30]) if words else "It needs a header row."
+    raise InputError(f"{path} has no column {missing!r}. {mend}")
 
 
 class _Table:
@@ -71,10 +104,14 @@ class _Table:
     """
 
     def __init__(
-        self, path: Path, copy: Path, database: duckdb.DuckDBPyConnection, wanted: Sequence[str]
+        self,
+        path: Path,
+        header: _Header,
+        body: Path,
+        database: duckdb.DuckDBPyConnection,
+        wanted: Sequence[str],
     ) -> None:
-        self.path, self.copy, self.database = path, copy, database
-        self.header = self._find_header(wanted)
+        self.path, self.header, self.body, self.database = path, header, body, database
         width = len(self.header.names)
         cells = [f"c{index}" for index in range(width + 1)]  # one spare, to catch a surplus
         kept = ", ".join(f"trim({self._cell(name)}) AS {self._cell(name)}" for name in {*wanted})
@@ -82,20 +119,18 @@ class _Table:
             database.execute(
                 f"""CREATE TABLE cells AS
                 SELECT {kept}, c{width - 1} IS NULL AS short, trim(c{width}) <> '' AS long
-                FROM read_csv($file, auto_detect = false, header = false, skip = $skip,
+                FROM read_csv($file, auto_detect = false, header = false,
                     delim = $separator, quote = '"', escape = '"', nullstr = chr(10),
                     null_padding = true, parallel = false, columns = $columns)
                 WHERE trim(concat({", ".join(cells)}), ' ' || chr(9)) <> ''""",
                 {
-                    "file": str(copy),
-                    "skip": self.header.line,
+                    "file": str(body),
                     "separator": self.header.separator,
                     "columns": dict.fromkeys(cells, "VARCHAR"),
                 },
             )
         except duckdb.Error as error:
-            reason = " ".join(str(error).split("Possible")[0].split(":", 1)[-1].split())
-            raise InputError(f"cannot read {path}: {reason[:300]}") from None
+            self._refuse_unparsed(error)
         if self._first("true") is None:
             raise InputError(f"{path} has no rows below its header.")
         self._refuse_any("short", f"it has fewer cells than the header's {width}.")
@@ -128,32 +163,14 @@ class _Table:
         query = f"SELECT CAST({number} AS DOUBLE) AS value FROM cells"
         return np.asarray(self.database.execute(query).fetchnumpy()["value"])
 
-    def _find_header(self, wanted: Sequence[str]) -> _Header:
-        with self.copy.open(encoding="utf-8-sig") as text:
-            lines = [
-                line[: csv.field_size_limit()] for line in itertools.islice(text, HEADER_WITHIN)
-            ]
-        candidates = [
-            _Header(number, separator, [name.strip() for name in names])
-            for number, line in enumerate(lines, start=1)
-            for separator in SEPARATORS
-            for names in csv.reader([line], delimiter=separator, skipinitialspace=True)
-        ]
-        matches = [h for h in candidates if all(_places(h.names, name) for name in wanted)]
-        if not matches:
-            self._refuse_missing(candidates, wanted)
-        # A title may be just the column's name, so the line with the most names wins.
-        return max(matches, key=lambda header: sum(map(bool, header.names)))
-
-    def _refuse_missing(self, candidates: list[_Header], wanted: Sequence[str]) -> NoReturn:
-        worded = [
-            [name for name in header.names if name[:1].isalpha() and len(name) < 60]
-            for header in candidates
-        ]
-        names = max(worded, key=len, default=[])
-        missing = next((name for name in wanted if not _places(names, name)), wanted[0])
-        mend = suggestion(missing, names[:30]) if names else "It needs a header row."
-        raise InputError(f"{self.path} has no column {missing!r}. {mend}")
+    def _refuse_unparsed(self, error: duckdb.Error) -> NoReturn:
+        found = re.search(r"Line: (\d+)", str(error))
+        place = f", line {self.header.line + int(found[1])}" if found else ""
+        if "Number of Columns" in str(error):
+            problem = f"it has more cells than the header's {len(self.header.names)}."
+        else:
+            problem = "a quotation mark is unmatched, or the row is too long to read."
+        raise InputError(f"{self.path}{place}: {problem}") from None
 
     def _cell(self, column: str) -> str:
         first, *others = _places(self.header.names, column)
@@ -171,12 +188,19 @@ class _Table:
         row = self._first(condition)
         if row is None:
             return
-        with self.copy.open(encoding="utf-8") as text:
-            body = itertools.islice(text, self.header.line, None)
-            reader = csv.reader(body, delimiter=self.header.separator)
-            filled = (cells for cells in reader if "".join(cells).strip(" \t"))
-            shown = self.header.separator.join(next(itertools.islice(filled, row, None), []))
-        line = self.header.line + reader.line_num
+        cells: list[str] = []
+        with self.body.open(encoding="utf-8") as text, contextlib.suppress(csv.Error):
+            reader = csv.reader(text, delimiter=self.header.separator)
+            lines_before, rows_before = 0, 0
+            for cells in reader:
+                rows_before += bool("".join(cells).strip(" \t"))
+                if rows_before > row:
+                    break
+                lines_before = reader.line_num
+        shown = self.header.separator.join(cells)
+        if reader.line_num > lines_before + 1:
+            problem += " A quotation mark in it runs on to later lines."
+        line = self.header.line + lines_before + 1
         raise InputError(f"{self.path}, line {line} ({shown[:80]!r}): {problem}")
 
 

@@ -1,8 +1,8 @@
 """Every built-in NAME is the Gymnasium id `tailwise/NAME-v0`."""
 
+import pkgutil
+from types import ModuleType
 from typing import Any, ClassVar
-
-import gymnasium
 
 from tailwise.api.catalogue import ENVIRONMENTS
 
@@ -21,7 +21,7 @@ class SingleEnvFactory:
 def make_vector(
     name: str,
     num_envs: int = 1,
-    autoreset_mode: Any = gymnasium.vector.AutoresetMode.NEXT_STEP,
+    autoreset_mode: Any = "NextStep",
     render_mode: str | None = None,
     **settings: Any,
 ) -> Any:
@@ -30,7 +30,7 @@ def make_vector(
     return GymnasiumVectorEnv(_native(name, settings), num_envs, autoreset_mode, render_mode)
 
 
-def register() -> None:
+def register(gymnasium: ModuleType) -> None:
     for name in ENVIRONMENTS:
         gymnasium.register(
             f"tailwise/{name}-v0",
@@ -41,6 +41,4 @@ def register() -> None:
 
 
 def _native(name: str, settings: dict[str, Any]) -> Any:
-    import pkgutil
-
     return pkgutil.resolve_name(ENVIRONMENTS[name])().replace(settings)

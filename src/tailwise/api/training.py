@@ -118,6 +118,7 @@ def train(
         versions=current_versions(),
     )
     loop = _loop(native, learner, record)
+    loop.refuse_if_too_large()
     folder = RunFolder(_free_folder(record.env.name) if out is None else out)
     with folder.created(record):
         return _finish(folder, record, loop, on_progress)
@@ -181,12 +182,12 @@ def _finish(
     model, rows = training.run(report)
     policy = Policy(loop.agent, record.task, model)
 
-    names = reference_policies(loop.env)
-    with ThreadPoolExecutor(2) as threads:
-        scores = threads.map(lambda driver: evaluate(driver, loop.env), [policy, *names])
+    with ThreadPoolExecutor(1) as other_core:  # it plays while this one imports Matplotlib
+        names = reference_policies(loop.env)
+        scores = other_core.map(lambda driver: evaluate(driver, loop.env), [*names, policy])
         from tailwise.reports.curves import plot_learning_curve
 
-        evaluation, *references = scores
+        *references, evaluation = scores
     run = Run(
         path=folder.path,
         policy=policy,

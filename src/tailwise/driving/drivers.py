@@ -1,10 +1,11 @@
-"""How traffic drives: IDM sets the pace (Treiber et al. 2000), MOBIL the lane (Kesting et al. 2007)."""
+"""How traffic drives: the intelligent driver model (IDM) sets the pace, and MOBIL the lane."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+from pydantic import model_validator
 
 from tailwise.driving.neighbours import in_lane, nearest_in_lanes
 from tailwise.driving.vehicles import (
@@ -16,7 +17,7 @@ from tailwise.driving.vehicles import (
     nearest_lane,
     nonzero,
 )
-from tailwise.settings import NonNegative, Positive, Settings
+from tailwise.settings import NonNegative, Positive, SettingError, Settings
 
 OCCUPIED_WITHIN = 3.0  # m from a lane's centre
 SLOWEST_LANE_CHANGE = 1.0  # m/s
@@ -46,6 +47,12 @@ class Drivers(Settings):
     """The most m/s² that a lane change may make the new follower brake."""
     lane_change_interval: Positive = 1.0
     """Seconds between a driver's looks at the other lanes."""
+
+    @model_validator(mode="after")
+    def _range_is_ordered(self) -> Self:
+        if self.min_exponent > self.max_exponent:
+            raise SettingError("min_exponent", f"it is above max_exponent, {self.max_exponent}.")
+        return self
 
 
 Habits = dict[str, Float[Array, " batch"]]

@@ -37,7 +37,7 @@ class RiskMeasure(ABC):
         return self.score(values, masses)
 
     def __str__(self) -> str:
-        parameters = [f"{value:.15g}" for value in dataclasses.astuple(self)]
+        parameters = [repr(float(value)).removesuffix(".0") for value in dataclasses.astuple(self)]
         return ":".join([self.name, *parameters])
 
 

@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import psutil
 from jaxtyping import Array, Float, Int
 
 from tailwise.agents.protocol import Agent, Task, Transitions
-from tailwise.compiled import jit
+from tailwise.compiled import jit, jit_once
 from tailwise.envs.protocol import Environment
+from tailwise.errors import InputError
 
 FAULTS = ("the observation is not finite", "the reward is not finite, or outside reward_range")
 NO_FAULT = 2**31 - 1
+STATE_COPIES = 3
+"""Memory at its peak, as a multiple of the state's size: restoring one copies it twice."""
 
 
 class Tally(NamedTuple):
@@ -67,13 +71,22 @@ class Loop:
     ) -> None:
         self.env, self.agent, self.task = env, agent, task
         self.two_cores = two_cores and agent.overlap
-        self.start = jit(self._start)
+        self.start = jit_once(self._start)
 
     @functools.cached_property
     def shapes(self) -> TrainingState:
         """The state's shapes and types, with no memory behind them."""
         shapes: TrainingState = self.start.eval_shape(jax.eval_shape(jax.random.key, 0))
         return shapes
+
+    def refuse_if_too_large(self) -> None:
+        needed = STATE_COPIES * sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(self.shapes))
+        available = psutil.virtual_memory().total
+        if needed > available:
+            raise InputError(
+                f"these settings need about {needed / 1e9:,.0f} GB of memory, and this machine has "
+                f"{available / 1e9:.0f} GB. Choose a smaller replay, batch or network."
+            )
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:

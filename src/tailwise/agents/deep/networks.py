@@ -19,6 +19,8 @@ from tailwise.settings import Settings
 Widths = Annotated[tuple[Annotated[int, Field(ge=1, le=4096)], ...], Field(max_length=16)]
 MOST_DEVIATIONS = 10.0
 """Scaled inputs are clipped to this, in case a feature barely varied in training."""
+ROUNDING = 1e-4
+"""Variation below this share of a feature's mean is rounding error, and is not magnified."""
 
 
 class Moments(NamedTuple):
@@ -57,7 +59,7 @@ class Moments(NamedTuple):
         return Moments(count, self.mean + share * shift, variance)
 
     def scaled(self, observations: Float[Array, "... batch"]) -> Float[Array, "... batch"]:
-        per_deviation = jax.lax.rsqrt(self.variance + 1e-12)
+        per_deviation = jax.lax.rsqrt(self.variance + (ROUNDING * self.mean) ** 2 + 1e-12)
         deviations = (observations - self.mean[..., None]) * per_deviation[..., None]
         return jnp.clip(deviations, -MOST_DEVIATIONS, MOST_DEVIATIONS)
 
@@ -96,7 +98,7 @@ class Network(Settings):
     """Whether each action's outputs are a common part plus its own difference from the mean."""
 
     def init(self, task: Task, members: int, atoms: int, key: Array) -> Weights:
-        """He-normal weights, and small ones at the output."""
+        """He-uniform weights, and small ones at the output."""
         features, cars = math.prod(task.observation_shape), []
         if self._pools(task):
             columns = task.observation_shape[1] - 1
@@ -107,18 +109,20 @@ class Network(Settings):
         own = _shapes((features, *self.shared_layers)[-1], (*self.member_layers, outputs))
         shapes = [*cars, *shared, *((members, *shape) for shape in own)]
 
-        sizes = [math.prod(shape) for shape in shapes]  # one draw compiles faster than many
-        draws = jnp.split(jax.random.normal(key, sum(sizes)), list(itertools.accumulate(sizes)))
+        # One draw compiles faster than many. The last column of each block is the bias.
+        blocks = [(*shape[:-1], shape[-1] + 1) for shape in shapes]
+        ends = list(itertools.accumulate(map(math.prod, blocks)))
+        draws = jnp.split(jax.random.uniform(key, ends[-1], minval=-1, maxval=1), ends[:-1])
         *layers, last = (
-            Layer(draw.reshape(shape) * math.sqrt(2 / shape[-1]), jnp.zeros((*shape[:-1], 1)))
-            for draw, shape in zip(draws[:-1], shapes, strict=True)
+            Layer(drawn[..., :-1] * math.sqrt(6 / (drawn.shape[-1] - 1)), 0.1 * drawn[..., -1:])
+            for drawn in map(jnp.reshape, draws, blocks)
         )
         first_own = len(cars) + len(shared)
         return Weights(
             cars=layers[: len(cars)],
             shared=layers[len(cars) : first_own],
             members=layers[first_own:],
-            output=last._replace(weight=0.1 * last.weight),
+            output=Layer(0.1 * last.weight, 0.1 * last.bias),
         )
 
     def __call__(
@@ -130,7 +134,7 @@ class Network(Settings):
     ) -> Float[Array, "atom member action batch"]:
         inputs = moments.scaled(observations)
         if self._pools(task):
-            hidden = _pool_cars(weights.cars, inputs[:, 1:], present=observations[1:, 0] > 0)
+            hidden = _pool_cars(weights.cars, inputs[:, 1:], present=observations[1:, 0])
         else:
             hidden = inputs.reshape(-1, inputs.shape[-1])
         for layer in (*weights.shared, *weights.members):
@@ -158,7 +162,7 @@ def _pool_cars(
     hidden = layers[0](pairs.reshape(len(pairs), -1))
     for layer in layers[1:]:
         hidden = layer(jax.nn.relu(hidden))
-    per_car = jnp.where(present, hidden.reshape(-1, *present.shape), 0)
+    per_car = hidden.reshape(-1, *present.shape) * present
     return jnp.concatenate([jax.nn.relu(largest(per_car, 1)), ego])
 
 

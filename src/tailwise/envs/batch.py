@@ -1,0 +1,165 @@
+"""A running batch of episodes, driven from the host with NumPy arrays.
+
+Each array that crosses into or out of compiled code costs microseconds, as much as a whole step of
+a small batch. So the state crosses as one vector of words, and a step's results as one table.
+"""
+
+import functools
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from gymnasium.vector import AutoresetMode
+from jaxtyping import Array, Float
+
+from tailwise.compiled import jit, thread_count
+from tailwise.envs.protocol import Environment
+
+SMALLEST_SHARD, LARGEST_SHARD = 128, 256
+"""On a CPU a batch is stepped in shards, which fit the cache and can go to different cores."""
+
+
+class Held(NamedTuple):
+    """What a shard keeps between steps."""
+
+    state: Any
+    done: Array
+    key_data: Array
+
+    def with_keys(self, count: int) -> tuple["Held", list[Array]]:
+        kept, *keys = jax.random.split(jax.random.wrap_key_data(self.key_data), count + 1)
+        return self._replace(key_data=jax.random.key_data(kept)), keys
+
+
+class Programs:
+    """The compiled functions for one environment, shard size and autoreset mode."""
+
+    def __init__(self, env: Environment[Any], count: int, mode: AutoresetMode) -> None:
+        self.env, self.count, self.mode = env, count, mode
+        self.begin, self.restart = jit(self._begin), jit(self._restart)
+        self.step = jit(self._step, donate_argnums=0)
+        self.figures: tuple[str, ...] = ()
+        """The names of the table's first columns, known once `step` has been traced."""
+
+    def unpack(self, words: Any) -> Held:
+        """Works on NumPy and JAX arrays alike."""
+        leaves, start = [], 0
+        for shape in jax.tree.leaves(self._shapes):
+            piece = words[start : start + shape.size].view(_word(shape.dtype))
+            leaves.append(piece.astype(shape.dtype).reshape(shape.shape))
+            start += shape.size
+        return jax.tree.unflatten(jax.tree.structure(self._shapes), leaves)
+
+    def _begin(self, seed: Array) -> tuple[Array, Array]:
+        first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
+        state = self.env.reset(first_key, self.count)
+        held = Held(state, jnp.zeros(self.count, bool), jax.random.key_data(key))
+        self._shapes = jax.eval_shape(lambda: held)
+        return _pack(held), self.env.observe(state)
+
+    def _restart(self, words: Array, mask: Array) -> tuple[Array, Array]:
+        held, (key,) = self.unpack(words).with_keys(1)
+        state = self.env.restart(held.state, mask, key)
+        return _pack(held._replace(state=state, done=held.done & ~mask)), self.env.observe(state)
+
+    def _step(self, words: Array, controls: Float[Array, "batch control"]) -> tuple[Array, Array]:
+        env, (held, (advance_key, restart_key)) = self.env, self.unpack(words).with_keys(2)
+        action, *others = controls.T
+        inputs = {
+            name: given.astype(jnp.result_type(default))
+            for (name, default), given in zip(env.inputs.items(), others, strict=True)
+        }
+        state, outcome = env.advance(held.state, action.astype(jnp.int32), advance_key, **inputs)
+        reached = []
+        if self.mode is AutoresetMode.NEXT_STEP:
+            state = env.restart(state, held.done, restart_key)
+            outcome = jax.tree.map(lambda x: jnp.where(held.done, jnp.zeros_like(x), x), outcome)
+        elif self.mode is AutoresetMode.SAME_STEP:
+            reached = [env.observe(state)]
+            state = env.restart(state, outcome.done, restart_key)
+
+        figures = outcome._asdict()
+        figures |= figures.pop("measures")
+        self.figures = tuple(figures)
+        columns = [*figures.values(), env.observe(state), *reached]
+        table = jnp.hstack([x.astype(jnp.float32).reshape(self.count, -1) for x in columns])
+        return _pack(held._replace(state=state, done=outcome.done)), table
+
+
+def _pack(held: Held) -> Array:
+    leaves = jax.tree.leaves(held)
+    return jnp.concatenate([x.astype(_word(x.dtype)).view(np.int32).ravel() for x in leaves])
+
+
+def _word(dtype: np.dtype[Any]) -> type:
+    return {"f": np.float32, "u": np.uint32}.get(dtype.kind, np.int32)
+
+
+_programs = functools.lru_cache(maxsize=32)(Programs)
+
+
+class Batch:
+    """The shards depend on the batch's size alone, so results do not depend on the cores."""
+
+    def __init__(self, env: Environment[Any], count: int, mode: AutoresetMode) -> None:
+        shards = max(math.ceil(count / LARGEST_SHARD), 2)
+        if count < 2 * SMALLEST_SHARD or jax.default_backend() != "cpu":
+            shards = 1
+        self.env, self.count, self.shards = env, count, shards
+        self.programs = _programs(env, math.ceil(count / shards), mode)
+        self._words: list[Array] = []
+        self._cores = min(thread_count(), shards)
+        self._helpers = ThreadPoolExecutor(max(self._cores - 1, 1), "tailwise")
+
+    def reset(self, random: np.random.Generator) -> np.ndarray:
+        """The first observations."""
+        seeds = random.integers(2**32, size=(self.shards, 2), dtype=np.uint32)
+        self._words, observations = map(list, zip(*map(self.programs.begin, seeds), strict=True))
+        return np.concatenate(observations)[: self.count]
+
+    def restart(self, mask: np.ndarray) -> np.ndarray:
+        """The observations, after beginning the marked episodes anew."""
+        return self._run(self.programs.restart, mask)
+
+    def step(self, controls: Float[np.ndarray, "batch control"]) -> np.ndarray:
+        """Takes the action, then the environment's inputs.
+
+        Gives a row for each episode: `programs.figures`, the flattened observation, and after a
+        same-step autoreset the one that the action led to.
+        """
+        return self._run(self.programs.step, controls)
+
+    def render(self) -> tuple[np.ndarray, ...]:
+        states = [self.programs.unpack(np.asarray(words)).state for words in self._started()]
+        places = (divmod(index, self.programs.count) for index in range(self.count))
+        return tuple(self.env.render(states[shard], index) for shard, index in places)
+
+    def _run(self, program: Any, given: np.ndarray) -> np.ndarray:
+        words = self._started()
+        if self.shards == 1:
+            words[0], result = program(words[0], given)
+            return np.array(result)
+        pieces = np.resize(given, (self.shards, self.programs.count, *given.shape[1:]))
+        results: list[Any] = [None] * self.shards
+
+        def run_share(core: int) -> None:
+            for shard in range(core, self.shards, self._cores):
+                words[shard], result = program(words[shard], pieces[shard])
+                results[shard] = np.asarray(result)
+
+        if not self.programs.figures:  # compile once, and not in every thread
+            program.lower(words[0], pieces[0]).compile()
+        others = [self._helpers.submit(run_share, core) for core in range(1, self._cores)]
+        run_share(0)
+        for other in others:
+            other.result()
+        return np.concatenate(results)[: self.count]
+
+    def _started(self) -> list[Array]:
+        if not self._words:
+            raise gymnasium.error.ResetNeeded("Call reset before using the environment.")
+        return self._words

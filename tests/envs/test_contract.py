@@ -1,0 +1,110 @@
+"""What every environment must do, natively and through Gymnasium."""
+
+import gymnasium
+import jax
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers.vector import RecordEpisodeStatistics
+from probes import Breaks, Forever, SuddenOrLong
+
+from tailwise import InputError
+from tailwise.api.catalogue import ENVIRONMENTS
+from tailwise.api.resolving import native_environment
+from tailwise.compiled import jit
+from tailwise.envs.bridge import GymnasiumVectorEnv
+
+ROAD = "tailwise/highway-fast-v0"
+
+
+@pytest.mark.parametrize("env", [*ENVIRONMENTS, SuddenOrLong(horizon=9)], ids=lambda e: str(e)[:12])
+def test_steps_stay_within_what_is_declared(env):
+    env = native_environment(env)
+
+    def step(state, key):
+        action = jax.random.randint(key, (16,), 0, env.action_space.n)
+        return env.step(state, action, key)
+
+    play = jit(lambda key: jax.lax.scan(step, env.reset(key, 16), jax.random.split(key, 90))[1])
+    outcome, reached, observation = steps = jax.device_get(play(jax.random.key(0)))
+    assert all(env.observation_space.contains(x) for x in np.concatenate(reached))
+    assert (
+        env.reward_range[0] <= outcome.reward.min() <= outcome.reward.max() <= env.reward_range[1]
+    )
+    assert outcome.failure.any()
+    assert outcome.terminated[outcome.failure].all()
+    np.testing.assert_array_equal(reached[~outcome.done], observation[~outcome.done])
+    assert not np.array_equal(reached[outcome.done], observation[outcome.done])
+    jax.tree.map(np.testing.assert_array_equal, play(jax.random.key(0)), steps)
+
+
+@pytest.mark.parametrize("name", ENVIRONMENTS)
+@pytest.mark.filterwarnings("error")
+def test_gymnasiums_checker_passes(name):
+    check_env(gymnasium.make(f"tailwise/{name}-v0", render_mode="rgb_array").unwrapped)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_every_autoreset_mode_gives_whole_episodes(mode):
+    envs = GymnasiumVectorEnv(Breaks(horizon=3), num_envs=2, autoreset_mode=mode)
+    envs.reset(seed=0)
+    seen, ends = [], []
+    for _ in range(7):
+        observation, _, _, truncated, info = envs.step(np.zeros(2, int))
+        seen.append(observation[0, 0])
+        if truncated.any():
+            ends.append(info.get("final_obs", observation)[0][0])
+        if truncated.any() and mode is AutoresetMode.DISABLED:
+            envs.reset(options={"reset_mask": truncated})
+    assert ends == [3, 3]
+    assert (
+        seen
+        == {
+            AutoresetMode.NEXT_STEP: [1, 2, 3, 0, 1, 2, 3],
+            AutoresetMode.SAME_STEP: [1, 2, 0, 1, 2, 0, 1],
+            AutoresetMode.DISABLED: [1, 2, 3, 1, 2, 3, 1],
+        }[mode]
+    )
+
+
+def test_gymnasiums_wrappers_count_the_right_returns():
+    envs = RecordEpisodeStatistics(GymnasiumVectorEnv(Forever(), num_envs=3))
+    envs.reset(seed=0)
+    for _ in range(18):
+        envs.step(np.zeros(3, int))
+    assert list(envs.return_queue) == list(envs.length_queue) == [5] * 9
+
+
+def test_make_vec_gives_the_compiled_batch_with_settings():
+    envs = gymnasium.make_vec(ROAD, num_envs=4, observed_cars=3, render_mode="rgb_array")
+    first, _ = envs.reset(seed=0)
+    envs.inputs["autopilot"] = np.array([True, False, False, False])
+    observation, *_, info = envs.step(np.full(4, 3))
+    assert isinstance(envs, GymnasiumVectorEnv)
+    assert envs.observation_space.contains(observation)
+    assert observation.shape == (4, 3, 5)
+    assert info["speed"][0] <= 25 < info["speed"][1:].max()
+    np.testing.assert_array_equal(envs.reset(seed=0)[0], first)
+    assert not np.array_equal(*envs.render()[:2])
+
+
+def test_a_crash_is_drawn():
+    def red_pixels():
+        return np.all(env.render() == [0xF0, 0x52, 0x4F], axis=-1).sum()
+
+    env = gymnasium.make(ROAD, render_mode="rgb_array")
+    env.reset(seed=0)
+    assert red_pixels() == 0
+    while not env.step(3)[2]:
+        pass
+    assert red_pixels() > 500
+
+
+@pytest.mark.parametrize("action", [5, -1, 1.5, "left", [1, 2], None])
+def test_an_action_outside_the_space_is_refused(action):
+    env, envs = gymnasium.make(ROAD).unwrapped, gymnasium.make_vec(ROAD, num_envs=1)
+    with pytest.raises(InputError, match="from 0 to 4"):
+        env.step(action)
+    with pytest.raises(InputError, match="from 0 to 4"):
+        envs.step([action])

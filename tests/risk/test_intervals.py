@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from tailwise.risk import CVaR, Mean, VaR, WorstCase, estimate, proportion_interval
+
+
+@pytest.mark.parametrize(("events", "trials"), [(0, 200), (3, 200), (200, 200), (1, 1)])
+def test_proportions_match_scipys_exact_interval(events, trials):
+    expected = stats.binomtest(events, trials).proportion_ci(method="exact")
+    assert proportion_interval(events, trials) == pytest.approx(tuple(expected), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("risk", "truth"),
+    [(Mean(), 0), (CVaR(0.25), -1.27111), (VaR(0.1), stats.norm.ppf(0.1))],
+    ids=str,
+)
+def test_intervals_cover_the_truth_about_as_often_as_they_say(risk, truth):
+    samples = np.random.default_rng(0).normal(size=(200, 150))
+    intervals = [estimate(risk, sample, confidence=0.9).interval for sample in samples]
+    assert 0.84 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.97
+
+
+@pytest.mark.parametrize("size", [500, 200_000])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_interval_for_a_mean_has_the_textbook_width(size, weighted):
+    random = np.random.default_rng(1)
+    sample = random.normal(size=size)
+    weights = random.exponential(size=size) if weighted else np.ones(size)
+    error = np.sqrt(np.sum(weights**2 * sample**2)) / weights.sum()
+    low, high = estimate(Mean(), sample, weights).interval
+    assert high - low == pytest.approx(2 * 1.96 * error, rel=0.1)
+
+
+def test_what_a_sample_cannot_bound_is_left_open():
+    assert estimate(WorstCase(), [3, 1, 2]) == (1, (-np.inf, 1))
+    assert estimate(VaR(0.01), np.arange(20)).interval.low == -np.inf
+    assert estimate(Mean(), [4]).interval.summary() == [None, None]

@@ -1,0 +1,99 @@
+import pytest
+
+from tailwise import InputError
+from tailwise.tables import read_numbers
+
+
+@pytest.fixture
+def read(tmp_path):
+    def write_and_read(text, saved_as="utf-8", name="table.csv", **options):
+        path = tmp_path / name
+        path.write_bytes(text.encode(saved_as))
+        return read_numbers(path, ["return"], **options)[0].tolist()
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "seed,return\n1,1.5\n2,-20\n",
+        "seed;return\n1;1,5\n2;-20\n",
+        "seed\treturn\r\n1\t1.5\r\n2\t-2e1",
+        "seed|return\r1|+1.5\r2|\u221220\r",
+        "\ufeffreturn,seed\n1.5,1\n-20,2\n",
+        '\ufeff"Return","seed"\n"1.5","a,b"\n"-20","two\nlines"\n',
+        "Road model\n\nSeed, RETURN \n1, 1.5\n\n  \n2, -20\n,\n",
+        "Road model;;;;\n;;;;\nseed;return;a;b;c\n1;1,5;;;\n;;;;\n2;-20;;;\n",
+        "Return\nseed,return\n1,1.5\n2,-20\n",
+        '#{"t": 1, "id": "A", "x": 2}\nreturn,l,t\r\n1.5,2,3\n-20,5,6\r\n',
+        "Results\nreturn\n1,5\n-20\n",
+        'seed,return\n1,"1,5"\n2,-20\n',
+        "seed,return\n1,1.5,\n2,-20,\n",
+        "Return,return\n7,1.5\n7,-20\n",
+    ],
+)
+def test_files_as_people_save_them(read, text):
+    assert read(text) == [1.5, -20]
+
+
+def test_a_first_fraction_far_down(read):
+    assert read("return\n" + "1\n" * 50_000 + "0.4\n")[-2:] == [1, 0.4]
+
+
+def test_a_name_is_not_a_pattern(read):
+    read("return\n1\n", name="run1.csv")
+    assert read("return\n2\n", name="run[1].csv") == [2]
+
+
+@pytest.mark.parametrize("rows", [2, 50_000])
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [
+        ("1,2,3", "more cells"),
+        ("1,2,,4", "more cells"),
+        ("1", "fewer cells"),
+        ("1,", "is empty"),
+        ("1,n/a", "not a plain, finite number"),
+        ("1,NaN", "not a plain, finite number"),
+        ("1,1e999", "not a plain, finite number"),
+        ('1,"1,234"', "decimals or thousands"),
+    ],
+)
+def test_a_bad_row_is_refused_by_its_line(read, rows, row, problem):
+    with pytest.raises(InputError, match=f"line {rows + 4}.*{problem}"):
+        read("Title\nseed,return\n\n" + "1,2\n" * rows + f"{row}\n1,2\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('return,note\n1,"open\n2,x\n3,y\n', "line 2.*quotation mark"),
+        ('return,note\n1,"open\n' + "2,x\n" * 50_000, "line 2"),
+        ("", "needs a header row"),
+        ("seed,return\n", "no rows"),
+        ("seed,returns\n1,2\n", "Did you mean 'returns'"),
+        ("return,return\n1,2\n", "several columns"),
+        ("seed;return\n1;1.234\n2;2,5\n", "line 2.*one decimal mark"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_table_is_refused_with_its_cause(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize("encoding", ["windows-1252", "utf-16"])
+def test_other_encodings_are_read_when_named(read, encoding):
+    text = "coût €,return\n1,1.5\n"
+    assert read(text, encoding, encoding=encoding) == [1.5]
+    with pytest.raises(InputError, match="--encoding"):
+        read(text, encoding)
+
+
+@pytest.mark.parametrize(
+    ("name", "mean"), [("qrdqn-LunarLander-v2", 70.236), ("dqn-Acrobot-v1", -76.639)]
+)
+def test_stable_baselines_monitor_logs(public_data, name, mean):
+    (returns,) = read_numbers(public_data / "episode-returns" / f"{name}.csv", ["r"])
+    assert returns.mean() == pytest.approx(mean, abs=1e-3)

@@ -86,7 +86,8 @@ class Breaks(Probe):
     def move(self, state, action, key):
         broken = state[0] == 39
         reward = jnp.where(broken, {"reward": jnp.nan, "range": 7.0}.get(self.fault, 0.0), 0.0)
-        return Move(jnp.where(broken & (self.fault == "observation"), jnp.nan, state + 1), reward)
+        state = jnp.where(broken & (self.fault == "observation"), jnp.nan, state + 1)
+        return Move(state, reward, failure=broken & (self.fault == "failure"))
 
 
 class SuddenOrLong(Probe):

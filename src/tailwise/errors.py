@@ -25,5 +25,5 @@ def suggestion(word: str, known: Iterable[str], otherwise: Iterable[str] = ()) -
 
 
 def check_whole(name: str, value: Any, least: int, most: int) -> None:
-    if not isinstance(value, numbers.Real) or not least <= value <= most or value % 1:
+    if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value % 1:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}.")

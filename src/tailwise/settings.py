@@ -50,9 +50,9 @@ class Settings(BaseModel):
 
     def replace(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """A validated copy. Nested settings are reached by a dotted key or a dictionary."""
-        values = dict(self)
+        values = {name: getattr(self, name) for name in self.model_fields_set}
         for key, value in nest(changes or {}, more).items():
-            part = values.get(key)
+            part = vars(self).get(key)
             if isinstance(part, Settings) and isinstance(value, dict) and _same_kind(part, value):
                 try:
                     values[key] = part.replace(value)

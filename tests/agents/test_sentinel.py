@@ -63,7 +63,8 @@ def test_a_member_learns_nothing_from_what_is_masked_for_it():
     _, state = trained(Match(), agent, steps=1280)
     assert state.world.memory.mask.mean() == pytest.approx(0.25, abs=0.03)
     model, _ = agent.init(task, jax.random.key(1))
-    batch = state.batch._replace(masks=state.batch.masks.at[:, 0].set(False))
+    shown = state.batch.minibatches
+    batch = state.batch._replace(minibatches=shown._replace(masks=shown.masks.at[:, 0].set(False)))
     learned, _ = jax.jit(lambda: agent.update(task, model, batch))()
     moved = jnp.any(learned.weights.output.weight != model.weights.output.weight, axis=(1, 2))
     assert moved.tolist() == [False, True]
@@ -116,9 +117,16 @@ def test_the_default_support_holds_every_return_and_a_narrower_one_warns():
     task = Task.of(Forever(), 1)
     assert Sentinel(discount=0.9, failure_penalty=3).bounds(task) == pytest.approx((-3, 10))
     with pytest.warns(UserWarning, match="may clip"):
-        Sentinel.paper().check(task)
+        Sentinel.paper().suited_to(task)
 
 
 def test_one_member_cannot_honour_an_epistemic_risk():
     with pytest.raises(InputError, match="epistemic_risk"):
-        Sentinel(members=1, epistemic_risk=CVaR(0.1)).check(Task.of(Forever(), 1))
+        Sentinel(members=1, epistemic_risk=CVaR(0.1)).suited_to(Task.of(Forever(), 1))
+
+
+def test_driving_defaults_give_way_on_other_tasks_unless_they_were_set():
+    road, other = Task.of(tailwise.HighwayFast(), 1), Task.of(Forever(), 1)
+    assert Sentinel().suited_to(road) == Sentinel()
+    suited = Sentinel().replace(discount=0.92).suited_to(other)
+    assert (suited.head, suited.failure_penalty, suited.discount) == (Quantiles(), 0, 0.92)

@@ -111,7 +111,12 @@ def test_a_folder_takes_one_trainer_at_a_time(unbroken):
 
 @pytest.mark.parametrize(
     ("fault", "message"),
-    [("reward", "reward is not finite"), ("range", "reward_range"), ("observation", "observation")],
+    [
+        ("reward", "reward is not finite"),
+        ("range", "reward_range"),
+        ("observation", "observation"),
+        ("failure", "can_fail"),
+    ],
 )
 def test_a_faulty_step_is_named_and_the_checkpoint_survives(fault, message, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)

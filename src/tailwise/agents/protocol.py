@@ -1,7 +1,7 @@
 """What every agent offers: frozen settings, with pure functions over its state."""
 
 from abc import abstractmethod
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 
 from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field
@@ -108,5 +108,6 @@ class Agent(Settings, Generic[Model, Memory, Batch]):
     def explain(self, task: Task, model: Model, observation: Float[Array, "env ..."]) -> Any:
         """The reasons for `decide`'s actions: a named tuple of arrays, the batch first in each."""
 
-    def check(self, task: Task) -> None:
-        """Refuse, before training, a task that these settings cannot serve."""
+    def suited_to(self, task: Task) -> Self:
+        """The settings to train with on a task. One that they cannot serve is refused here."""
+        return self

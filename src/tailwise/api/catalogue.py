@@ -14,4 +14,4 @@ PRESETS = {
 REFERENCE_POLICIES = ("random", "idle", "brake", "idm")
 STUDIES: dict[str, str] = {}
 DEFAULT_AGENT = "sentinel"
-DEFAULT_STEPS = {"sentinel": 10_240_000, "sentinel-paper": 100_000}
+DEFAULT_STEPS = {"sentinel": 10_000_000, "sentinel-paper": 100_000}

@@ -57,7 +57,7 @@ def evaluate(
     if env is None:
         raise InputError("name the environment to evaluate on, as in --env highway-fast.")
     native = native_environment(env)
-    count = episodes or (NATIVE_EPISODES if native else FOREIGN_EPISODES)
+    count, seed = int(episodes or (NATIVE_EPISODES if native else FOREIGN_EPISODES)), int(seed)
 
     with _batched(native or env, dict(env_settings or {}), count) as envs:
         if isinstance(policy, str | Path):
@@ -75,7 +75,7 @@ def reference_policies(env: Environment[Any]) -> tuple[str, ...]:
 
 
 def _environment_of_run(folder: RunFolder, env: Any) -> Any:
-    """Naming the class that a run was trained on, as one's own must be, keeps the run's settings."""
+    """Naming the user's own class that a run was trained on keeps the run's settings."""
     stored = folder.record().env
     if env is None:
         return rebuilt(stored, None, "--env")

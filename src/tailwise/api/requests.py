@@ -5,9 +5,11 @@ import tomllib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from pydantic import Field
+
 from tailwise.api.catalogue import DEFAULT_AGENT
-from tailwise.errors import InputError
-from tailwise.settings import Settings, nest
+from tailwise.errors import InputError, suggestion
+from tailwise.settings import SettingError, Settings, nest
 
 if TYPE_CHECKING:
     from tailwise.api.training import Run
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 class _Request(Settings):
     """`env` and `agent` each hold a `name` and settings; given as a string, just the name."""
 
-    env: dict[str, Any] = {}
+    env: dict[str, Any] = Field(default_factory=dict)
     seed: int = 0
 
     @classmethod
@@ -35,12 +37,22 @@ class _Request(Settings):
                 place = f"{key}.name"
             else:
                 place = f"agent.{key}" if key in ("risk", "epistemic_risk") else key
+            if place.partition(".")[0] not in cls.model_fields:
+                raise cls._unknown(key)
             merged = nest(merged, {place: value})
         return cls(**merged)
 
+    @classmethod
+    def _unknown(cls, key: str) -> InputError:
+        return SettingError(
+            key,
+            f"there is no such setting. {suggestion(key, cls.model_fields)} "
+            f"One of the environment's is written env.{key}.",
+        )
+
 
 class TrainRequest(_Request):
-    agent: dict[str, Any] = {}
+    agent: dict[str, Any] = Field(default_factory=dict)
     steps: int | None = None
     out: Path | None = None
 

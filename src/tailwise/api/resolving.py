@@ -43,7 +43,7 @@ def foreign_environment(env: Any, settings: Mapping[str, Any]) -> gymnasium.Env[
     if not isinstance(env, str) and not callable(env):
         raise InputError(f"{env!r:.80} is not an environment, or the name or factory of one.")
     try:
-        return gymnasium.make(env, **settings) if isinstance(env, str) else env(**settings)  # type: ignore[no-any-return]
+        return gymnasium.make(env, **settings) if isinstance(env, str) else env(**settings)
     except gymnasium.error.UnregisteredEnv:
         known = [*ENVIRONMENTS, *(name for name in gymnasium.registry if "tailwise/" not in name)]
         mend = suggestion(env, known, otherwise=ENVIRONMENTS)

@@ -105,7 +105,7 @@ def train(
     check_whole("seed", seed, 0, 2**32 - 1)
     task = Task.of(native, math.ceil(steps / learner.round_steps) * learner.round_steps)
     try:
-        learner.check(task)
+        learner = learner.suited_to(task)
     except SettingError as error:
         raise error.inside("agent") from None
 

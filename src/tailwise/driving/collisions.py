@@ -1,7 +1,7 @@
 """Collisions between oriented rectangles, by separating axes, swept over a physics step."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -63,7 +63,7 @@ def collide(cars: Cars, dt: float, *, among_traffic: bool) -> Cars:
         near = (shifted(cars.x, places) - cars.x <= reach) & (index + places < len(cars.x))
         return near if among_traffic else near & (cars.ego + shifted(cars.ego, places) > 0)
 
-    def test(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+    def test(carry: Any) -> Any:
         places, crashed, struck, push_x, push_y = carry
         found = contact(motion, Motion(*(shifted(field, places) for field in motion)), dt)
         tested = candidates(places)

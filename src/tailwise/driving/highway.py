@@ -194,10 +194,10 @@ class Highway(Environment[Road]):
 
     def restart(self, state: Road, where: Bool[Array, " batch"], key: Array) -> Road:
         fresh = self.reset(key, len(where), state.conditions)
-        return Road(
-            *jax.tree.map(lambda new, old: jnp.where(where, new, old), fresh[:-1], state[:-1]),
-            conditions=state.conditions,
+        cars, origin, steps = jax.tree.map(
+            lambda new, old: jnp.where(where, new, old), fresh[:-1], state[:-1]
         )
+        return Road(cars, origin, steps, state.conditions)
 
     def observe(self, state: Road) -> Float[Array, "batch row 5"]:
         return kinematics(state.cars, state.origin, self.observed_cars, self.lanes)

@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
     truncated: Bool[Array, " batch"]
     """The clock ran out; the future still has value."""
     failure: Bool[Array, " batch"]
-    """A crash, a fall: what the failure rate counts."""
+    """A crash, a fall: what the failure rate counts. It terminates the episode."""
     measures: dict[str, Float[Array, " batch"]]
     """Quantities that an evaluation averages over steps, such as `speed`."""
 

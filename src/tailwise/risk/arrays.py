@@ -46,7 +46,7 @@ def repeat(times: int, step: Callable[[Carry], Carry], start: Carry, like: Array
     """Apply `step` again and again; under JAX as one loop, which compiles once."""
     if is_jax(like):
         loop = importlib.import_module("jax").lax.fori_loop
-        return loop(0, times, lambda _, carry: step(carry), start)  # type: ignore[no-any-return]
+        return loop(0, times, lambda _, carry: step(carry), start)
     for _ in range(times):
         start = step(start)
     return start

@@ -134,6 +134,6 @@ def _reported(info: dict[str, Any], key: str, size: int) -> np.ndarray:
     """One number of each environment's `info` for the step just taken, or NaN."""
     values = np.full(size, np.nan)
     for source in (info, info.get("final_info", {})):  # a same-step reset moves it to the second
-        if np.shape(source.get(key)) == (size,):
+        if np.shape(source.get(key, ())) == (size,):
             values = np.where(source.get(f"_{key}", True), source[key], values)
     return values.astype(float)

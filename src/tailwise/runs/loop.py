@@ -16,7 +16,11 @@ from tailwise.compiled import jit, jit_once
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError
 
-FAULTS = ("the observation is not finite", "the reward is not finite, or outside reward_range")
+FAULTS = (
+    "the observation is not finite",
+    "the reward is not finite, or outside reward_range",
+    "a failure is flagged, but it does not terminate or the environment's can_fail is not set",
+)
 NO_FAULT = 2**31 - 1
 STATE_COPIES = 3
 """Memory at its peak, as a multiple of the state's size: restoring one copies it twice."""
@@ -111,7 +115,7 @@ class Loop:
         """Train for more rounds. The state passed in is used up."""
         programs = [program.result() for program in self._programs]
         if not self.two_cores:
-            return _finished(programs[0], state, rounds)  # type: ignore[no-any-return]
+            return _finished(programs[0], state, rounds)
         play, learn = programs
         world, model, batch, losses = state
         for _ in range(rounds):
@@ -197,8 +201,13 @@ class Loop:
         slack = 1e-5 * (most - least)
         reward = transitions.reward.reshape(count)
         seen = (transitions.observation + transitions.reached).reshape(count, -1)
+        accounted_for = ~transitions.failure | (transitions.terminated & self.env.can_fail)
         sound = jnp.stack(
-            [jnp.isfinite(seen).all(axis=1), (reward >= least - slack) & (reward <= most + slack)]
+            [
+                jnp.isfinite(seen).all(axis=1),
+                (reward >= least - slack) & (reward <= most + slack),
+                accounted_for.reshape(count),
+            ]
         )
         return jnp.where(sound, NO_FAULT, rounds * count + jnp.arange(count) + 1).min(axis=1)
 

@@ -11,7 +11,7 @@ class EpsilonGreedy(Settings):
     """A random action, with a probability that falls linearly and then stays."""
 
     start: Share = 1.0
-    end: Share = 0.05
+    end: Share = 0.12
     decay: PositiveShare = 0.05
     """The share of training over which the probability falls."""
 

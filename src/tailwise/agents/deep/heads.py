@@ -36,22 +36,22 @@ class Distribution(NamedTuple):
         return Distribution(reward + discount * self.values, self.masses)
 
 
-class _Head(Settings):
-    atoms: Annotated[int, Field(ge=2, le=256)] = 16
-
-    def __init__(self, atoms: int | None = None, **settings: Any) -> None:
-        super().__init__(**settings, **({} if atoms is None else {"atoms": atoms}))
+AtomCount = Annotated[int, Field(ge=2, le=256)]
 
 
-class Categorical(_Head):
+class Categorical(Settings):
     """Probabilities of fixed, evenly spaced returns (C51; thesis eq. 2.7).
 
     Its loss notices an outcome however rare it is, which suits tasks that rarely fail.
     """
 
+    atoms: AtomCount
     kind: Literal["categorical"] = "categorical"
     support: Bounds | None = None
     """The first and last atom. By default they enclose every return that the task allows."""
+
+    def __init__(self, atoms: int = 51, **settings: Any) -> None:
+        super().__init__(atoms=atoms, **settings)  # type: ignore[call-arg]
 
     @model_validator(mode="after")
     def _support_is_ordered(self) -> Self:
@@ -84,13 +84,17 @@ class Categorical(_Head):
         return total(pooled * jnp.log((pooled + TINY) / (masses + TINY)))
 
 
-class Quantiles(_Head):
+class Quantiles(Settings):
     """Learned returns at evenly spaced probabilities (QR-DQN).
 
     It cannot see an outcome that is rarer than `1 / (2 * atoms)`.
     """
 
+    atoms: AtomCount
     kind: Literal["quantile"] = "quantile"
+
+    def __init__(self, atoms: int = 32, **settings: Any) -> None:
+        super().__init__(atoms=atoms, **settings)  # type: ignore[call-arg]
 
     def distribution(self, outputs: Atoms, bounds: Bounds) -> Distribution:
         masses = _column(np.full(self.atoms, 1 / self.atoms), outputs)

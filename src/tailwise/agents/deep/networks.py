@@ -26,7 +26,7 @@ ROUNDING = 1e-4
 class Moments(NamedTuple):
     """The running mean and variance of each input feature."""
 
-    count: Float[Array, "..."]
+    samples: Float[Array, "..."]
     mean: Float[Array, "..."]
     variance: Float[Array, "..."]
 
@@ -52,8 +52,8 @@ class Moments(NamedTuple):
         return cls(count, mean, variance)
 
     def merged(self, other: "Moments") -> "Moments":
-        count = self.count + other.count
-        share = other.count / jnp.maximum(count, 1)
+        count = self.samples + other.samples
+        share = other.samples / jnp.maximum(count, 1)
         shift = other.mean - self.mean
         variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
         return Moments(count, self.mean + share * shift, variance)
@@ -112,7 +112,7 @@ class Network(Settings):
         # One draw compiles faster than many. The last column of each block is the bias.
         blocks = [(*shape[:-1], shape[-1] + 1) for shape in shapes]
         ends = list(itertools.accumulate(map(math.prod, blocks)))
-        draws = jnp.split(jax.random.uniform(key, ends[-1], minval=-1, maxval=1), ends[:-1])
+        draws = jnp.split(jax.random.uniform(key, (ends[-1],), minval=-1, maxval=1), ends[:-1])
         *layers, last = (
             Layer(drawn[..., :-1] * math.sqrt(6 / (drawn.shape[-1] - 1)), 0.1 * drawn[..., -1:])
             for drawn in map(jnp.reshape, draws, blocks)

@@ -53,14 +53,14 @@ class Replay(NamedTuple):
     def add(self, transitions: Transitions, mask: Bool[Array, "step env member"]) -> "Replay":
         """Store a round over the oldest. The buffer's length must be a multiple of a round's."""
         start = self.rounds * len(mask) % len(self.mask)
-        stored = jax.tree.map(
+        stored, masks = jax.tree.map(
             lambda old, new: jax.lax.dynamic_update_slice_in_dim(
                 old, new.astype(old.dtype), start, axis=0
             ),
             (self.transitions, self.mask),
             (transitions, mask),
         )
-        return Replay(*stored, self.rounds + 1)
+        return Replay(stored, masks, self.rounds + 1)
 
     def stretches(
         self,

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,17 +11,20 @@ from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field
 
 from tailwise.agents.deep.exploration import EpsilonGreedy
-from tailwise.agents.deep.heads import Bounds, Categorical, Distribution, Head
+from tailwise.agents.deep.heads import Bounds, Categorical, Distribution, Head, Quantiles
 from tailwise.agents.deep.networks import Moments, Network, Weights
 from tailwise.agents.deep.replay import Replay
 from tailwise.agents.protocol import Agent, Task, Transitions
 from tailwise.compiled import largest, total
+from tailwise.errors import InputError
 from tailwise.risk import CVaR, Mean, Risk
 from tailwise.risk.moments import standard_deviation
 from tailwise.settings import NonNegative, Positive, PositiveShare, SettingError, Share
 
 PerMember = Float[Array, "member action batch"]
 WARM_UP_UPDATES = 100
+OFF_ROAD = {"head": Quantiles(), "discount": 0.99, "failure_penalty": 0.0}
+"""What replaces the driving defaults on other tasks, whose returns may have any size."""
 
 
 class Ensemble(NamedTuple):
@@ -35,16 +38,23 @@ class Ensemble(NamedTuple):
     """Rounds in which it has learned."""
 
 
-class Lessons(NamedTuple):
-    """The minibatches of one round, with their targets already worked out."""
+class Minibatches(NamedTuple):
+    """One pass of samples, with their targets already worked out."""
 
     observations: Float[Array, "update ... batch"]
     actions: Int[Array, "update batch"]
     targets: Float[Array, "update atom member batch"]
     masks: Bool[Array, "update member batch"]
+
+
+class Lessons(NamedTuple):
+    """SENTINEL's batch."""
+
+    minibatches: Minibatches
     moments: Moments
     """Those of the round's new observations."""
     due: Bool[Array, ""]
+    """Whether there is a pass in this round."""
 
 
 class Explanation(NamedTuple):
@@ -70,13 +80,17 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
     """Each member learns the return distribution from its own share of the experience.
 
     An action's score is `epistemic_risk`, over the members, of the `risk` of each one's returns.
-    The defaults are tuned for driving; `Sentinel.paper()` gives the published settings.
+    The defaults are tuned for driving. On other tasks those in `OFF_ROAD` apply, unless you set
+    them. `Sentinel.paper()` gives the published settings.
     """
 
-    risk: Risk = CVaR(0.5)
+    risk: Risk = CVaR(0.25)
     """The attitude to chance within each member's distribution."""
     epistemic_risk: Risk = CVaR(0.5)
     """The attitude to the members' disagreement. The mean gives additive risk."""
+    risk_warm_up: Share = 0.5
+    """The share of training over which the score moves from the mean to `risk`. An agent that is
+    averse from the start can settle on crawling, before it has learned to overtake safely."""
     members: Annotated[int, Field(ge=1, le=64)] = 4
     mask_probability: PositiveShare = 0.9
     """The chance that a member learns from a transition."""
@@ -87,9 +101,9 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
     exploration: EpsilonGreedy = EpsilonGreedy()
 
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.92
-    n_steps: Annotated[int, Field(ge=1, le=32)] = 4
+    n_steps: Annotated[int, Field(ge=1, le=32)] = 5
     """Rewards that a target sums before it bootstraps."""
-    failure_penalty: NonNegative = 2.0
+    failure_penalty: NonNegative = 3.0
     """Taken off the reward of a failure, for learning only."""
     scale_observations: bool = True
     """Whether inputs are standardised by their running moments."""
@@ -104,7 +118,7 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
     """Gradient steps in one pass."""
     schedule: Literal["steady", "triangular"] = "steady"
     """A pass in every round, or only in rounds 1, 3, 6, 10 and so on."""
-    learning_rate: Positive = 4e-3
+    learning_rate: Positive = 2e-3
     final_learning_rate: Share = 0.02
     """The share of the rate that a cosine decay, after a short warm-up, ends at. 1 is constant."""
     target_rate: PositiveShare = 0.3
@@ -118,6 +132,7 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
         return cls(
             risk=CVaR(0.25),
             epistemic_risk=CVaR(0.25),
+            risk_warm_up=0.0,
             members=4,
             mask_probability=1 / 3,
             ftrl_rate=1.0,
@@ -143,14 +158,23 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
             target_period=5,
         )
 
-    def check(self, task: Task) -> None:
-        if self.members == 1 and self.epistemic_risk not in (Mean(), Sentinel().epistemic_risk):
+    def suited_to(self, task: Task) -> Self:
+        unset = {
+            name: value for name, value in OFF_ROAD.items() if name not in self.model_fields_set
+        }
+        if unset and not task.observes_cars:
+            return self.replace(unset).suited_to(task)
+        if (
+            self.members == 1
+            and "epistemic_risk" in self.model_fields_set
+            and self.epistemic_risk != Mean()
+        ):
             raise SettingError(
                 "epistemic_risk", "one member has nobody to disagree with. Set members above 1."
             )
         low, high = self.bounds(task)
         if not math.isfinite(high - low):
-            raise SettingError("head", "it needs the environment's reward_range to be finite.")
+            raise InputError("SENTINEL needs the environment's reward_range to be finite.")
         support = getattr(self.head, "support", None)
         if support and (support[0] > low or support[1] < high):
             warnings.warn(
@@ -158,6 +182,7 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
                 "may clip them. Leave it unset to cover them all.",
                 stacklevel=2,
             )
+        return self
 
     def bounds(self, task: Task) -> Bounds:
         """The lowest and highest discounted return, the failure penalty included."""
@@ -179,14 +204,16 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
             rounds * self.round_length, self.environments, task.observation_shape, self.members
         )
 
-    def decide(self, task: Task, model: Ensemble, observation: Array) -> Int[Array, " env"]:
+    def decide(
+        self, task: Task, model: Ensemble, observation: Array, progress: Array | None = None
+    ) -> Int[Array, " env"]:
         outputs = self.network(task, model.weights, model.moments, _batch_last(observation))
-        return self.best_action(self.head.distribution(outputs, self.bounds(task)))
+        return self.best_action(self.head.distribution(outputs, self.bounds(task)), progress)
 
     def act(
         self, task: Task, model: Ensemble, observation: Array, progress: Array, key: Array
     ) -> tuple[Int[Array, " env"], Bool[Array, " env"]]:
-        best = self.decide(task, model, observation)
+        best = self.decide(task, model, observation, progress)
         action = self.exploration(best, task.actions, progress, key)
         return action, action != best
 
@@ -201,21 +228,24 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
         memory = memory.add(transitions._replace(reward=reward), mask)
         seen = _batch_last(transitions.observation.reshape(-1, *task.observation_shape))
 
-        def prepare() -> tuple[Array, ...]:
+        def prepare() -> Minibatches:
             return self._minibatches(task, model, memory, sample_key)
 
         if self.schedule == "steady":
-            return memory, Lessons(*prepare(), Moments.of(task, seen), due=jnp.array(True))
+            return memory, Lessons(prepare(), Moments.of(task, seen), due=jnp.array(True))
         due = _is_triangular(memory.rounds)
         nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(prepare))
-        minibatches = jax.lax.cond(due, prepare, lambda: nothing)
-        return memory, Lessons(*minibatches, Moments.of(task, seen), due)
+        return memory, Lessons(
+            jax.lax.cond(due, prepare, lambda: nothing), Moments.of(task, seen), due
+        )
 
     def update(self, task: Task, model: Ensemble, batch: Lessons) -> tuple[Ensemble, Array]:
         if self.scale_observations:
             model = model._replace(moments=model.moments.merged(batch.moments))
         learned: tuple[Ensemble, Array] = jax.lax.cond(
-            batch.due, lambda: self._pass(task, model, batch), lambda: (model, jnp.float32(jnp.nan))
+            batch.due,
+            lambda: self._pass(task, model, batch.minibatches),
+            lambda: (model, jnp.float32(jnp.nan)),
         )
         return learned
 
@@ -245,20 +275,24 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
         odds = jnp.exp(scores - largest(scores))
         return odds / total(odds)
 
-    def best_action(self, returns: Distribution) -> Int[Array, " batch"]:
-        """The action of highest composite risk. `returns` runs over atom, member, action, batch."""
-        risks, weights = jax.lax.optimization_barrier(
-            (self.risk.score_sorted(*returns), self.member_weights(returns))
-        )
-        return jnp.argmax(
-            jax.lax.optimization_barrier(self.epistemic_risk.score(risks, weights)), 0
-        )
+    def best_action(
+        self, returns: Distribution, progress: Array | None = None
+    ) -> Int[Array, " batch"]:
+        """The action of highest composite risk. `returns` runs over atom, member, action, batch.
 
-    def _minibatches(
-        self, task: Task, model: Ensemble, memory: Replay, key: Array
-    ) -> tuple[Array, ...]:
+        `progress` is given in training, for the warm-up.
+        """
+        risks = self.risk.score_sorted(*returns)
+        if progress is not None and self.risk_warm_up > 0:
+            neutrality = jnp.maximum(1 - progress / self.risk_warm_up, 0)
+            risks += neutrality * (Mean().score(*returns) - risks)
+        risks, weights = jax.lax.optimization_barrier((risks, self.member_weights(returns)))
+        scores = jax.lax.optimization_barrier(self.epistemic_risk.score(risks, weights))
+        return jnp.argmax(scores, axis=0)
+
+    def _minibatches(self, task: Task, model: Ensemble, memory: Replay, key: Array) -> Minibatches:
         """Sample a pass, and back up each member's returns after the action that all agree on."""
-        bounds = self.bounds(task)
+        bounds, progress = self.bounds(task), memory.rounds * (self.round_steps / task.steps)
         sample = memory.sample(
             key,
             self.updates * self.batch_size,
@@ -274,35 +308,33 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
         def target(stretch: tuple[Array, Array, Array]) -> Array:
             reward, discount, reached = stretch
             outputs = self.network(task, model.target, model.moments, reached)
-            best = self.best_action(self.head.distribution(outputs, bounds))
+            best = self.best_action(self.head.distribution(outputs, bounds), progress)
             after = self.head.distribution(_of_action(outputs, best), bounds)
             return self.head.target(after.backed_up(reward, discount), bounds)
 
         targets = jax.lax.map(target, (sample.reward, sample.discount, sample.reached))
-        return sample.observation, sample.action, targets, sample.mask
+        return Minibatches(sample.observation, sample.action, targets, sample.mask)
 
-    def _pass(self, task: Task, model: Ensemble, batch: Lessons) -> tuple[Ensemble, Array]:
+    def _pass(
+        self, task: Task, model: Ensemble, minibatches: Minibatches
+    ) -> tuple[Ensemble, Array]:
         optimiser, bounds = self._optimiser(task), self.bounds(task)
 
-        def loss(weights: Weights, observations: Array, actions: Array, *wanted: Array) -> Array:
-            targets, masks = wanted
-            outputs = _of_action(self.network(task, weights, model.moments, observations), actions)
-            return (
-                jnp.mean(masks * self.head.loss(outputs, targets, bounds)) / self.mask_probability
-            )
+        def loss(weights: Weights, batch: Minibatches) -> Array:
+            outputs = self.network(task, weights, model.moments, batch.observations)
+            losses = self.head.loss(_of_action(outputs, batch.actions), batch.targets, bounds)
+            return jnp.mean(batch.masks * losses) / self.mask_probability
 
         def descend(
-            carry: tuple[Weights, optax.OptState], minibatch: tuple[Array, ...]
+            carry: tuple[Weights, optax.OptState], batch: Minibatches
         ) -> tuple[tuple[Weights, optax.OptState], Array]:
             weights, state = carry
-            value, gradient = jax.value_and_grad(loss)(weights, *minibatch)
+            value, gradient = jax.value_and_grad(loss)(weights, batch)
             change, state = optimiser.update(gradient, state)
             return (optax.apply_updates(weights, change), state), value
 
         (weights, state), losses = jax.lax.scan(
-            descend,
-            (model.weights, model.optimiser),
-            (batch.observations, batch.actions, batch.targets, batch.masks),
+            descend, (model.weights, model.optimiser), minibatches
         )
         passes = model.passes + 1
         rate = jnp.where(passes % self.target_period == 0, self.target_rate, 0)

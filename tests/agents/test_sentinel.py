@@ -126,7 +126,10 @@ def test_one_member_cannot_honour_an_epistemic_risk():
 
 
 def test_driving_defaults_give_way_on_other_tasks_unless_they_were_set():
-    road, other = Task.of(tailwise.HighwayFast(), 1), Task.of(Forever(), 1)
+    road, other = Task.of(tailwise.HighwayFast(), 10**7), Task.of(Forever(), 1)
     assert Sentinel().suited_to(road) == Sentinel()
+    brief = road.replace(steps=1000)
+    assert Sentinel().suited_to(brief).risk == CVaR(0.5)
+    assert Sentinel(risk=CVaR(0.1)).suited_to(brief).risk == CVaR(0.1)
     suited = Sentinel().replace(discount=0.92).suited_to(other)
     assert (suited.head, suited.failure_penalty, suited.discount) == (Quantiles(), 0, 0.92)

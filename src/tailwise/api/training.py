@@ -34,6 +34,7 @@ class Progress:
     """Where a run stands. `latest` is `None` when it is just starting or resuming."""
 
     path: Path
+    agent: Agent[Any, Any, Any]
     total_steps: int
     latest: Row | None
 
@@ -175,7 +176,7 @@ def _finish(
 ) -> Run:
     def report(row: Row | None) -> None:
         if on_progress:
-            on_progress(Progress(folder.path, record.task.steps, row))
+            on_progress(Progress(folder.path, loop.agent, record.task.steps, row))
 
     report(None)
     training = Training(folder, record, loop)

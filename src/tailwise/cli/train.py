@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from tailwise.api.training import Progress
 
+RISK_SETTINGS = ("risk", "epistemic_risk")
+
 
 def train(
     env: Annotated[
@@ -94,7 +96,10 @@ class _Reporter:
     def __call__(self, progress: "Progress") -> None:
         self.path, row = progress.path, progress.latest
         if row is None:
-            self.bar.console.print(f"Training for {progress.total_steps:,} steps in {self.path}")
+            risks = [f"{name} {value}" for name, value in progress.agent if name in RISK_SETTINGS]
+            self.bar.console.print(
+                f"Training in {self.path}: {', '.join([f'{progress.total_steps:,} steps', *risks])}"
+            )
             return
         text = f"{row.steps:,} steps"
         if row.episodes:

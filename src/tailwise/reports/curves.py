@@ -10,6 +10,7 @@ from tailwise.runs.metrics import Row
 
 TRAINING, FINAL = "#2a6fbb", "#111111"
 REFERENCE_COLOURS = ("#9a9a9a", "#d08a2c", "#b4508c", "#3b9b6d")
+EPISODES_A_POINT, FEWEST_POINTS = 300, 30
 LEAST_RATE = 0.01
 """Below this the failure axis is linear, so that it can show 0."""
 
@@ -28,8 +29,7 @@ def plot_learning_curve(
     for axes, (name, interval, label) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
     ):
-        points = np.array([(row.steps, getattr(row, name)) for row in rows if row.episodes])
-        axes.plot(*points.reshape(-1, 2).T, color=TRAINING, label="training, while exploring")
+        axes.plot(*_smoothed(rows, name), color=TRAINING, label="training, while exploring")
         value, ends = getattr(evaluation, name), getattr(evaluation, interval)
         errors = np.abs(np.subtract(ends, value))[:, None]
         axes.errorbar(
@@ -41,6 +41,18 @@ def plot_learning_curve(
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="lower center", ncols=len(labels), frameon=False)
     return figure
+
+
+def _smoothed(rows: list[Row], name: str) -> tuple[list[int], list[float]]:
+    """A figure against steps, with neighbouring rows pooled where each has few episodes."""
+    filled = [row for row in rows if row.episodes]
+    points = max(FEWEST_POINTS, sum(row.episodes for row in filled) // EPISODES_A_POINT)
+    size = max(1, round(len(filled) / points))
+    groups = [filled[first : first + size] for first in range(0, len(filled), size)]
+    return [group[-1].steps for group in groups], [
+        np.average([getattr(row, name) for row in group], weights=[row.episodes for row in group])
+        for group in groups
+    ]
 
 
 def _dress(axes: Axes, label: str, *, rate: bool) -> None:

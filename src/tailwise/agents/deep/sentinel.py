@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -23,8 +23,6 @@ from tailwise.settings import NonNegative, Positive, PositiveShare, SettingError
 
 PerMember = Float[Array, "member action batch"]
 WARM_UP_UPDATES = 100
-OFF_ROAD = {"head": Quantiles(), "discount": 0.99, "failure_penalty": 0.0}
-"""What replaces the driving defaults on other tasks, whose returns may have any size."""
 
 
 class Ensemble(NamedTuple):
@@ -80,11 +78,11 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
     """Each member learns the return distribution from its own share of the experience.
 
     An action's score is `epistemic_risk`, over the members, of the `risk` of each one's returns.
-    The defaults are tuned for driving. On other tasks those in `OFF_ROAD` apply, unless you set
-    them. `Sentinel.paper()` gives the published settings.
+    The defaults are tuned for a full-length run on the road; `suited_to` adapts those that you
+    have not set to other runs. `Sentinel.paper()` gives the published settings.
     """
 
-    risk: Risk = CVaR(0.25)
+    risk: Risk = CVaR(0.1)
     """The attitude to chance within each member's distribution."""
     epistemic_risk: Risk = CVaR(0.5)
     """The attitude to the members' disagreement. The mean gives additive risk."""
@@ -159,11 +157,9 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
         )
 
     def suited_to(self, task: Task) -> Self:
-        unset = {
-            name: value for name, value in OFF_ROAD.items() if name not in self.model_fields_set
-        }
-        if unset and not task.observes_cars:
-            return self.replace(unset).suited_to(task)
+        defaults = _defaults_for(task)
+        if unset := defaults.keys() - self.model_fields_set:
+            return self.replace({name: defaults[name] for name in unset}).suited_to(task)
         if (
             self.members == 1
             and "epistemic_risk" in self.model_fields_set
@@ -356,6 +352,14 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
                 end_value=self.learning_rate * self.final_learning_rate,
             )
         )
+
+
+def _defaults_for(task: Task) -> dict[str, Any]:
+    """The settings whose best value depends on the task, for a user who has not set them."""
+    if not task.observes_cars:  # returns may have any size, and failures any worth
+        return {"risk": CVaR(0.25), "head": Quantiles(), "discount": 0.99, "failure_penalty": 0.0}
+    # Given too few steps to learn safe overtaking, a very averse driver just crawls.
+    return {"risk": CVaR(round(min(max(1e6 / task.steps, 0.1), 0.5), 2))}
 
 
 def _batch_last(observations: Array) -> Array:

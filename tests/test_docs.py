@@ -1,0 +1,43 @@
+"""The manual's examples run, page by page, in order.
+
+A `bash` or `python` block is run, and one with a `title` is saved as that file. Blocks marked `sh`
+install things or take minutes, and are not run.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tailwise import Highway, Sentinel
+from tailwise.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+RUNNERS = {"bash": ["bash", "-ec"], "python": [sys.executable, "-c"]}
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run_and_links_lead_somewhere(page, tmp_path):
+    text = page.read_text(encoding="utf-8")
+    for link in re.findall(r"\]\((?!https:)([^#)]+)", text):
+        assert (page.parent / link).exists(), link
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for language, title, code in BLOCK.findall(text):
+        if title:
+            (tmp_path / title).write_text(code, encoding="utf-8")
+        elif language in RUNNERS:
+            command = [*RUNNERS[language], code]
+            ran = subprocess.run(command, cwd=tmp_path, env=os.environ | path, capture_output=True)
+            assert ran.returncode == 0, f"{code}\n{ran.stderr.decode()}"
+
+
+@pytest.mark.parametrize(("settings", "page"), [(Highway(), "simulator"), (Sentinel(), "sentinel")])
+def test_every_setting_is_documented(settings, page):
+    words = set(re.findall(r"\w+", (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")))
+    parts = [settings, *(value for _, value in settings if isinstance(value, Settings))]
+    assert {name for part in parts for name, _ in part} - {"kind"} <= words

@@ -50,3 +50,9 @@ def test_settings_survive_json(settings):
 def test_bad_settings_are_refused_by_name(settings, changes, message):
     with pytest.raises(InputError, match=message):
         settings.replace(changes)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_kind_and_its_settings_combine_in_either_order(order):
+    changes = dict([("head", "quantile"), ("head.atoms", 8)][::order])
+    assert Sentinel().replace(changes).head == Quantiles(8)

@@ -30,6 +30,8 @@ def read(tmp_path):
         "Results\nreturn\n1,5\n-20\n",
         'seed,return\n1,"1,5"\n2,-20\n',
         "seed,return\n1,1.5,\n2,-20,\n",
+        "# columns: seed, return, length, and more\nReturn\nby seed\nseed,return\n1,\t1.5\n2,-20\n",
+        "seed;return\n1;1.5\n2;-20\n",
         "Return,return\n7,1.5\n7,-20\n",
     ],
 )
@@ -70,6 +72,8 @@ def test_a_bad_row_is_refused_by_its_line(read, rows, row, problem):
     [
         ('return,note\n1,"open\n2,x\n3,y\n', "line 2.*quotation mark"),
         ('return,note\n1,"open\n' + "2,x\n" * 50_000, "line 2"),
+        ("name,return\nA,1\n\nname,return,note\nC,100,x\n", "line 4"),
+        ("seed;return\n1;987\n2;12.500\n", "line 3.*decimals or thousands"),
         ("", "needs a header row"),
         ("seed,return\n", "no rows"),
         ("seed,returns\n1,2\n", "Did you mean 'returns'"),

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 
 CPU_TUNING = {
@@ -75,3 +76,25 @@ def _largest_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tu
 
 def _slices(terms: Array, axis: int) -> list[Array]:
     return [jax.lax.slice_in_dim(terms, i, i + 1, axis=axis) for i in range(terms.shape[axis])]
+
+
+def ascending(terms: Array) -> Array:
+    """Sort along a short first axis by a bitonic network, whose stages are vectorised.
+
+    >>> ascending(jnp.array([3, 1, 2])).tolist()
+    [1, 2, 3]
+    """
+    index = np.arange(len(terms))
+    flips = [
+        flip
+        for merge in range((len(terms) - 1).bit_length())
+        for flip in (2 ** (merge + 1) - 1, *(2**bit for bit in reversed(range(merge))))
+    ]
+    partners = index ^ np.array(flips, int)[:, None]
+
+    def exchange(terms: Array, partner: Any) -> tuple[Array, None]:
+        other = terms.at[partner].get(mode="promise_in_bounds")
+        first = (index < partner).reshape(-1, *[1] * (terms.ndim - 1))
+        return jnp.where(first, jnp.minimum(terms, other), jnp.maximum(terms, other)), None
+
+    return jax.lax.scan(exchange, terms, np.where(partners < len(terms), partners, index))[0]

@@ -73,14 +73,14 @@ def nest(*layers: Mapping[str, Any]) -> dict[str, Any]:
     for dotted, given in (entry for layer in layers for entry in layer.items()):
         key, _, rest = dotted.partition(".")
         value = {rest: given} if rest else given
-        if isinstance(value, Mapping):
-            tree[key] = _merge(tree.get(key), nest(value))
-        else:
-            tree[key] = value
+        tree[key] = _merge(tree.get(key), nest(value) if isinstance(value, Mapping) else value)
     return tree
 
 
 def _merge(old: Any, new: Any) -> Any:
+    """A word beside a dictionary is the part's `kind`, as in `head=quantile`, `head.atoms=8`."""
+    if {type(old), type(new)} == {str, dict}:
+        old, new = ({"kind": side} if isinstance(side, str) else side for side in (old, new))
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
     return old | {key: _merge(old.get(key), value) for key, value in new.items()}
@@ -106,4 +106,6 @@ def _explain(owner: type[Settings], error: ValidationError) -> InputError:
         return SettingError(
             name, f"there is no such setting. {suggestion(name, owner.model_fields)}"
         )
+    if first["type"] == "missing":
+        return SettingError(name, "it has no default. Give it a value.")
     return SettingError(name, f"{first['msg']}, got {first['input']!r}.")

@@ -17,10 +17,12 @@ import numpy as np
 from tailwise.errors import InputError, suggestion
 
 SEPARATORS = ";\t,|"
+BLANK = " \t\xa0"
 HEADER_WITHIN = 200
 """Lines that are searched for the header."""
 PLAIN_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
-LIKE_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+NUMBER_START = "[-+\u2212]?[.,]?[0-9]"
+LIKE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,19 +31,15 @@ class _Header:
     separator: str
     names: list[str]
 
-    @property
-    def words(self) -> list[str]:
-        """The names that could hardly be numbers or the pieces of a comment."""
-        return [name for name in self.names if name[:1].isalpha() and len(name) < 60]
-
 
 def read_numbers(
     path: str | Path, columns: Sequence[str], *, encoding: str | None = None
 ) -> list[np.ndarray]:
     """The named columns of a text table, as float64 arrays.
 
-    The header is the first line that names all the columns, in any letter case; what stands above
-    it is skipped, and so are empty rows. Any other row that cannot be read is refused by its line.
+    The header is the last line above the numbers that names all the columns, in any letter case.
+    What stands above it is skipped, and so are empty rows. Any other row that cannot be read is
+    refused by its line.
     """
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
         body = Path(folder, "body.csv")
@@ -75,25 +73,33 @@ def _split(path: Path, encoding: str | None, wanted: Sequence[str], body: Path) 
 
 
 def _find_header(path: Path, lines: list[str], wanted: Sequence[str]) -> _Header:
-    candidates = [
-        _Header(number, separator, [name.strip() for name in names])
-        for number, line in enumerate(lines, start=1)
-        for separator in SEPARATORS
-        for names in csv.reader(
-            [line[: csv.field_size_limit()].lstrip("\ufeff")],
-            delimiter=separator,
-            skipinitialspace=True,
+    header, words = None, list[str]()
+    for number, line in enumerate(lines, start=1):
+        readings = [_Header(number, mark, _cells(line, mark)) for mark in SEPARATORS]
+        naming = [h for h in readings if all(_places(h.names, name) for name in wanted)]
+        if naming:  # a title or a comment may name the columns too, so look on
+            header = max(naming, key=lambda reading: len(reading.names))
+        elif header:
+            cells = dict(enumerate(_cells(line, header.separator)))
+            if re.match(NUMBER_START, cells.get(_places(header.names, wanted[0])[0], "")):
+                break
+        worded = (
+            [name for name in h.names if name[:1].isalpha() and len(name) < 60] for h in readings
         )
-    ]
-    # A title may be just a column's name, so the line with the most words wins.
-    candidates.sort(key=lambda header: -len(header.words))
-    for header in candidates:
-        if all(_places(header.names, name) for name in wanted):
-            return header
-    words = candidates[0].words if candidates else []
+        words = max(words, *worded, key=len)
+    if header:
+        return header
     missing = next((name for name in wanted if not _places(words, name)), wanted[0])
     mend = suggestion(missing, words[:30]) if words else "It needs a header row."
     raise InputError(f"{path} has no column {missing!r}. {mend}")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    text = line[: csv.field_size_limit()].lstrip("\ufeff")
+    return [
+        cell.strip()
+        for cell in next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+    ]
 
 
 class _Table:
@@ -114,17 +120,20 @@ class _Table:
         self.path, self.header, self.body, self.database = path, header, body, database
         width = len(self.header.names)
         cells = [f"c{index}" for index in range(width + 1)]  # one spare, to catch a surplus
-        kept = ", ".join(f"trim({self._cell(name)}) AS {self._cell(name)}" for name in {*wanted})
+        kept = ", ".join(
+            f"trim({self._cell(name)}, $blank) AS {self._cell(name)}" for name in {*wanted}
+        )
         try:
             database.execute(
                 f"""CREATE TABLE cells AS
-                SELECT {kept}, c{width - 1} IS NULL AS short, trim(c{width}) <> '' AS long
+                SELECT {kept}, c{width - 1} IS NULL AS short, trim(c{width}, $blank) <> '' AS long
                 FROM read_csv($file, auto_detect = false, header = false,
                     delim = $separator, quote = '"', escape = '"', nullstr = chr(10),
                     null_padding = true, parallel = false, columns = $columns)
-                WHERE trim(concat({", ".join(cells)}), ' ' || chr(9)) <> ''""",
+                WHERE trim(concat({", ".join(cells)}), $blank) <> ''""",
                 {
                     "file": str(body),
+                    "blank": BLANK,
                     "separator": self.header.separator,
                     "columns": dict.fromkeys(cells, "VARCHAR"),
                 },
@@ -138,28 +147,29 @@ class _Table:
 
     def numbers(self, column: str) -> np.ndarray:
         cell = self._cell(column)
-        comma = f"contains({cell}, ',')"
         number = f"replace(replace({cell}, ',', '.'), '\u2212', '-')"
         self._refuse_any(f"{cell} = ''", f"{column!r} is empty. Fill it in, or delete the row.")
         self._refuse_any(
             f"NOT regexp_full_match({number}, '{PLAIN_NUMBER}') "
             f"OR NOT isfinite(TRY_CAST({number} AS DOUBLE))",
-            f"{column!r} is not a plain, finite number.",
+            f"{column!r} is not a plain, finite number. Leave out units and thousands separators.",
         )
-        if self._first(comma) is not None:
+        if self._first(f"contains({cell}, ',')") is not None:
             self._refuse_any(
                 f"contains({cell}, '.')",
                 f"{column!r} has a point here and a comma in other rows. "
                 "Use one decimal mark, and no thousands separator.",
             )
-            european = self.header.separator == ";" and len(self.header.names) > 1
-            decimal = f"{comma} AND NOT regexp_full_match({cell}, '{LIKE_THOUSANDS}')"
-            if not european and self._first(decimal) is None:
-                self._refuse_any(
-                    comma,
-                    f"the comma in {column!r} could mark decimals or thousands. "
-                    "Use a decimal point, and no thousands separator.",
-                )
+        # Semicolons go with decimal commas, and other separators with points.
+        european = self.header.separator == ";" and len(self.header.names) > 1
+        usual, other = (",", ".") if european else (".", ",")
+        marked = f"contains({cell}, '{other}')"
+        if self._first(f"{marked} AND NOT regexp_full_match({cell}, '{LIKE_THOUSANDS}')") is None:
+            self._refuse_any(
+                marked,
+                f"the '{other}' in {column!r} could mark decimals or thousands. "
+                f"Use '{usual}' for decimals, and no thousands separator.",
+            )
         query = f"SELECT CAST({number} AS DOUBLE) AS value FROM cells"
         return np.asarray(self.database.execute(query).fetchnumpy()["value"])
 
@@ -193,7 +203,7 @@ class _Table:
             reader = csv.reader(text, delimiter=self.header.separator)
             lines_before, rows_before = 0, 0
             for cells in reader:
-                rows_before += bool("".join(cells).strip(" \t"))
+                rows_before += bool("".join(cells).strip(BLANK))
                 if rows_before > row:
                     break
                 lines_before = reader.line_num

@@ -61,3 +61,7 @@ def test_quantile_divergences_are_kl_between_normals():
     for member, divergence in zip(values.T, found, strict=True):
         own = stats.norm(member.mean(), member.std())
         assert divergence == pytest.approx(-pooled.entropy() - pooled.expect(own.logpdf), rel=1e-4)
+
+
+def test_crossed_quantiles_are_put_in_order():
+    assert Quantiles(3).distribution(jnp.array([2.0, -1, 0]), (-4, 4)).values.tolist() == [-1, 0, 2]

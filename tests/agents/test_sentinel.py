@@ -133,3 +133,12 @@ def test_driving_defaults_give_way_on_other_tasks_unless_they_were_set():
     assert Sentinel(risk=CVaR(0.1)).suited_to(brief).risk == CVaR(0.1)
     suited = Sentinel().replace(discount=0.92).suited_to(other)
     assert (suited.head, suited.failure_penalty, suited.discount) == (Quantiles(), 0, 0.92)
+    assert Sentinel().suited_to(other, {"head.atoms": 8}).head == Quantiles(8)
+
+
+@pytest.mark.parametrize("risk", ["worst", "var:0.1"])
+def test_a_risk_that_picks_one_outcome_needs_the_quantile_head(risk):
+    road = Task.of(tailwise.HighwayFast(), 1)
+    assert Sentinel().suited_to(road, {"risk": risk}).head == Quantiles()
+    with pytest.raises(InputError, match="Use the quantile head"):
+        Sentinel(risk=risk, head="categorical").suited_to(road)

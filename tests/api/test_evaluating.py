@@ -86,6 +86,8 @@ def test_a_trained_policy_drives_in_the_real_highway_env(driver):
         ("idle", "no_such_module:Road-v0", "cannot import no_such_module"),
         ("idle", "CartPole-v1", "five driving actions"),
         ("idm", "highway_env:highway-fast-v0", "a built-in road"),
+        ("random", "probes:SuddenOrLon", "Did you mean 'SuddenOrLong'"),
+        (print, "highway", "no `predict`"),
         ("nowhere", None, "not a run folder"),
     ],
 )
@@ -97,3 +99,10 @@ def test_bad_input_is_refused(policy, env, message):
 def test_a_policy_is_refused_where_the_spaces_differ(driver):
     with pytest.raises(InputError, match=r"shape \(5, 5\).* has \(4,\)"):
         tailwise.evaluate(driver.policy, "CartPole-v1")
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, lambda name: gymnasium.make_vec(name, 32)])
+def test_the_autopilot_is_switched_off_again_in_a_borrowed_environment(make):
+    env = make("tailwise/highway-fast-v0")
+    assert tailwise.evaluate("idm", env, episodes=32).failure_rate == 0
+    assert tailwise.evaluate("idle", env, episodes=32).failure_rate > 0.7

@@ -1,5 +1,8 @@
 """What every environment must do, natively and through Gymnasium."""
 
+import copy
+import pickle
+
 import gymnasium
 import jax
 import numpy as np
@@ -7,9 +10,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
-from probes import Breaks, Forever, SuddenOrLong
+from probes import Breaks, Forever, Match, SuddenOrLong
 
-from tailwise import InputError
+from tailwise import InputError, Move
 from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.resolving import native_environment
 from tailwise.compiled import jit
@@ -108,3 +111,43 @@ def test_an_action_outside_the_space_is_refused(action):
         env.step(action)
     with pytest.raises(InputError, match="from 0 to 4"):
         envs.step([action])
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_alike_and_apart(duplicate):
+    env = gymnasium.make(ROAD)
+    env.reset(seed=0)
+    env.step(0)
+    twin = duplicate(env)
+    np.testing.assert_equal(twin.step(3), env.step(3))
+    assert twin.step(4)[-1]["speed"] < env.step(3)[-1]["speed"]
+
+
+def test_a_batch_of_uneven_shards_keeps_its_episodes_apart():
+    envs = GymnasiumVectorEnv(Match(), num_envs=601)
+    observations, _ = envs.reset(seed=0)
+    right = np.arange(601) % 2 == 0
+    answers = observations[:, 0] - 1000
+    np.testing.assert_array_equal(
+        envs.step(np.where(right, answers, (answers + 2) % 3 - 1))[1], right
+    )
+    assert not np.array_equal(observations[:200], observations[201:401])
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (
+            {"begin": lambda *_: np.zeros(1, int), "move": lambda _, s, *__: Move(s + 0.5, 0)},
+            "int32",
+        ),
+        ({"begin": lambda *_: np.zeros(2)}, "observations of shape"),
+        ({"move": lambda _, s, *__: Move(s, s)}, "reward must be one number"),
+        ({"action_space": property(lambda _: gymnasium.spaces.Box(0, 1))}, "Discrete actions"),
+        ({"__annotations__": {"costs": list[float]}, "costs": [1.0]}, "Declare a tuple"),
+        ({"__annotations__": {"cost": float}}, "env.cost: it has no default"),
+    ],
+)
+def test_mistakes_in_a_users_environment_are_named(mistake, message):
+    with pytest.raises(InputError, match=message):
+        native_environment(type("Mine", (Forever,), {"__module__": __name__, **mistake}))

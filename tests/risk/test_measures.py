@@ -164,6 +164,7 @@ def test_any_axis_and_float64_out(risk):
     scores = risk(values.T, axis=0)
     assert scores.dtype == np.float64
     np.testing.assert_allclose(scores, [risk(row) for row in values])
+    np.testing.assert_allclose(risk(values.T, np.arange(9), axis=0), risk(values, np.arange(9)))
 
 
 @every_measure
@@ -182,6 +183,8 @@ def test_nan_is_refused_or_under_a_trace_spreads(risk):
         (lambda: Wang(1), "below 1"),
         (lambda: Entropic(np.nan), "aversion must be a finite"),
         (lambda: Distortion(lambda t: 1 - t), "must rise from 0"),
+        (lambda: Distortion(lambda t: min(2 * t, 1)), "must work on an array"),
+        (lambda: Mean()(np.ma.array([1, -999], mask=[0, 1])), "masked"),
         (lambda: Mean()([]), "no outcomes"),
         (lambda: Mean()(["a"]), "array of numbers"),
         (lambda: Mean()([1, 2], [1, -1]), "at least 0"),

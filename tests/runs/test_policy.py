@@ -1,3 +1,5 @@
+import copy
+
 import gymnasium
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ def test_one_observation_or_any_batch(driver, observations):
     assert gymnasium.spaces.Discrete(5).contains(singly[0])
     assert np.mean(actions == singly) > 0.99  # a near-tie may round either way
     assert len(set(actions)) > 1
+    np.testing.assert_array_equal(copy.deepcopy(driver.policy).predict(observations)[0], actions)
     assert driver.policy.explain(observations[0]).composite_risk.shape == (5,)
 
 

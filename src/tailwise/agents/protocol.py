@@ -1,6 +1,7 @@
 """What every agent offers: frozen settings, with pure functions over its state."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 
 from jaxtyping import Array, Bool, Float, Int
@@ -61,6 +62,8 @@ class Agent(Settings, Generic[Model, Memory, Batch]):
     the model and a batch, can run on one core while the next round is played on another.
     """
 
+    default_steps: Annotated[int, Field(ge=1)] = 100_000
+    """Transitions to train for, unless `train` is given `steps`."""
     environments: Annotated[int, Field(ge=1, le=65_536)] = 1
     """Episodes that are played side by side."""
     round_length: Annotated[int, Field(ge=1, le=4096)] = 1
@@ -108,6 +111,17 @@ class Agent(Settings, Generic[Model, Memory, Batch]):
     def explain(self, task: Task, model: Model, observation: Float[Array, "env ..."]) -> Any:
         """The reasons for `decide`'s actions: a named tuple of arrays, the batch first in each."""
 
-    def suited_to(self, task: Task) -> Self:
-        """The settings to train with on a task. One that they cannot serve is refused here."""
-        return self
+    def defaults_for(self, task: Task) -> dict[str, Any]:
+        """The settings whose best value depends on the task or on other settings."""
+        return {}
+
+    def check(self, task: Task) -> None:
+        """Refuse a task that these settings cannot serve."""
+
+    def suited_to(self, task: Task, changes: Mapping[str, Any] | None = None) -> Self:
+        """What to train with: `changes`, over what was set, over the defaults for the task."""
+        defaults = self.replace(changes).defaults_for(task)
+        unset = {name: defaults[name] for name in defaults.keys() - self.model_fields_set}
+        agent = self.replace(unset).replace(changes)
+        agent.check(task)
+        return agent

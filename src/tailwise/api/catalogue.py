@@ -14,4 +14,3 @@ PRESETS = {
 REFERENCE_POLICIES = ("random", "idle", "brake", "idm")
 STUDIES: dict[str, str] = {}
 DEFAULT_AGENT = "sentinel"
-DEFAULT_STEPS = {"sentinel": 10_000_000, "sentinel-paper": 100_000}

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from tailwise.api.catalogue import REFERENCE_POLICIES
 from tailwise.api.loading import load
-from tailwise.api.resolving import changed, foreign_environment, native_environment, rebuilt
+from tailwise.api.resolving import foreign_environment, native_environment, native_source, rebuilt
 from tailwise.driving.highway import Action, Highway
 from tailwise.envs.bridge import GymnasiumVectorEnv
 from tailwise.envs.protocol import Environment
@@ -21,11 +21,7 @@ from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import LARGEST_BATCH, FixedPolicy, Policy, Predictor, RandomPolicy
 
 NATIVE_EPISODES, FOREIGN_EPISODES, MOST_EPISODES = 2000, 100, 10**7
-ROAD_POLICIES = {
-    "idle": FixedPolicy(Action.IDLE),
-    "brake": FixedPolicy(Action.SLOWER),
-    "idm": FixedPolicy(Action.IDLE, {"autopilot": True}),
-}
+Batched = VectorEnv[Any, Any, Any]
 
 
 def evaluate(
@@ -42,7 +38,8 @@ def evaluate(
     Args:
         policy: A run folder, the name of a reference policy, or anything with a batched `predict`.
         env: A built-in name, a native environment, or a Gymnasium id, environment, factory or
-            vector environment. A run folder defaults to the environment that it was trained on.
+            vector environment. A run folder defaults to the environment that it was trained on,
+            with the run's settings; a built-in name means that environment's defaults.
         episodes: 2,000 by default on a native environment, and 100 on any other.
         seed: Policies that are given the same seed and number of episodes meet the same starts.
         env_settings: Changes to a native environment, or keywords for `gymnasium.make`.
@@ -56,12 +53,17 @@ def evaluate(
         policy = load(policy)
     if env is None:
         raise InputError("name the environment to evaluate on, as in --env highway-fast.")
-    native = native_environment(env)
+    if not isinstance(policy, str) and not hasattr(policy, "predict"):
+        raise InputError(f"{policy!r:.80} is not a policy: it has no `predict` method.")
+    native = native_environment(env, env_settings)
     count, seed = int(episodes or (NATIVE_EPISODES if native else FOREIGN_EPISODES)), int(seed)
 
-    with _batched(native or env, dict(env_settings or {}), count) as envs:
+    with contextlib.ExitStack() as cleanup:
+        envs = (
+            _native_batch(native, count) if native else _foreign_batch(env, env_settings, cleanup)
+        )
         if isinstance(policy, str | Path):
-            policy = _reference(str(policy), envs, seed)
+            policy = _reference(str(policy), envs, seed, cleanup)
         if isinstance(policy, Policy):
             _refuse_other_spaces(policy, envs)
         report = on_progress or (lambda *_: None)
@@ -80,44 +82,46 @@ def _environment_of_run(folder: RunFolder, env: Any) -> Any:
     if env is None:
         return rebuilt(stored, None, "--env")
     if isinstance(env, str) and ":" in env and env == stored.name:
-        return rebuilt(stored, native_environment(env), "--env")
+        return rebuilt(stored, native_source(env), "--env")
     return env
 
 
-@contextlib.contextmanager
-def _batched(env: Any, settings: dict[str, Any], count: int) -> Iterator[VectorEnv[Any, Any, Any]]:
+def _native_batch(env: Environment[Any], count: int) -> Batched:
+    size = min(1 << (count - 1).bit_length(), LARGEST_BATCH)
+    return GymnasiumVectorEnv(env, size, AutoresetMode.DISABLED)
+
+
+def _foreign_batch(
+    env: Any, settings: Mapping[str, Any] | None, cleanup: contextlib.ExitStack
+) -> Batched:
     """`env` as a vector environment. Only what is made here is closed afterwards."""
-    if isinstance(env, Environment):
-        size = min(1 << (count - 1).bit_length(), LARGEST_BATCH)
-        yield GymnasiumVectorEnv(changed(env, settings, "env"), size, AutoresetMode.DISABLED)
-    elif isinstance(env, VectorEnv | gymnasium.Env):
-        if settings:
-            raise InputError("settings cannot be applied to an environment that is already made.")
-        yield env if isinstance(env, VectorEnv) else _alone(env)
-    else:
-        with foreign_environment(env, settings) as made:
-            yield _alone(made)
-
-
-def _alone(env: gymnasium.Env[Any, Any]) -> SyncVectorEnv:
+    if not isinstance(env, VectorEnv | gymnasium.Env):
+        env = foreign_environment(env, settings or {})
+        cleanup.callback(env.close)
+    elif settings:
+        raise InputError("settings cannot be applied to an environment that is already made.")
+    if isinstance(env, VectorEnv):
+        return env
     borrowed: gymnasium.Env[Any, Any] = gymnasium.Wrapper(env)
     borrowed.close = lambda: None  # type: ignore[method-assign]
     return SyncVectorEnv([lambda: borrowed])
 
 
-def _reference(name: str, envs: VectorEnv[Any, Any, Any], seed: int) -> Predictor:
+def _reference(name: str, envs: Batched, seed: int, cleanup: contextlib.ExitStack) -> Predictor:
     if name == "random":
         return RandomPolicy(copy.deepcopy(envs.action_space), seed)
-    policy = ROAD_POLICIES[name]
-    if isinstance(envs, GymnasiumVectorEnv) and isinstance(envs.native, Highway):
-        envs.inputs |= policy.inputs
-    elif policy.inputs or envs.single_action_space != Highway().action_space:
-        needs = "a built-in road" if policy.inputs else "a road with the five driving actions"
-        raise InputError(f"the {name} policy needs {needs}. Try --env highway-fast.")
-    return policy
+    if envs.single_action_space != Highway().action_space:
+        raise InputError(f"the {name} policy needs a road with the five driving actions.")
+    if name == "idm":
+        for road in (env.unwrapped for env in getattr(envs.unwrapped, "envs", [envs])):
+            if not isinstance(getattr(road, "native", None), Highway):
+                raise InputError("the idm policy needs a built-in road. Try --env highway-fast.")
+            cleanup.callback(setattr, road, "inputs", road.inputs)
+            road.inputs = road.inputs | {"autopilot": True}
+    return FixedPolicy(Action.SLOWER if name == "brake" else Action.IDLE)
 
 
-def _refuse_other_spaces(policy: Policy, envs: VectorEnv[Any, Any, Any]) -> None:
+def _refuse_other_spaces(policy: Policy, envs: Batched) -> None:
     task, shape, actions = (
         policy.task,
         envs.single_observation_space.shape,

@@ -1,6 +1,5 @@
 """Every built-in NAME is the Gymnasium id `tailwise/NAME-v0`."""
 
-import pkgutil
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -41,4 +40,6 @@ def register(gymnasium: ModuleType) -> None:
 
 
 def _native(name: str, settings: dict[str, Any]) -> Any:
-    return pkgutil.resolve_name(ENVIRONMENTS[name])().replace(settings)
+    from tailwise.api.resolving import native_environment
+
+    return native_environment(name, settings)

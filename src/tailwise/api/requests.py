@@ -44,10 +44,13 @@ class _Request(Settings):
 
     @classmethod
     def _unknown(cls, key: str) -> InputError:
+        prefixes = " or ".join(
+            f"{part}.{key}" for part in ("env", "agent") if part in cls.model_fields
+        )
         return SettingError(
             key,
-            f"there is no such setting. {suggestion(key, cls.model_fields)} "
-            f"One of the environment's is written env.{key}.",
+            f"there is no such setting here. {suggestion(key, cls.model_fields)} "
+            f"Others belong to a section, as in {prefixes}.",
         )
 
 

@@ -1,44 +1,61 @@
 """From what users give (names, ids, objects, settings) to environments and agents."""
 
+import contextlib
 import pkgutil
 import sys
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import gymnasium
 
 from tailwise.agents.protocol import Agent
 from tailwise.api.catalogue import AGENTS, ENVIRONMENTS, PRESETS
+from tailwise.envs.checks import check_environment
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, suggestion
 from tailwise.runs.folder import Named
-from tailwise.settings import SettingError, Settings
-
-Part = TypeVar("Part", bound=Settings)
+from tailwise.settings import SettingError, Settings, nest
 
 
-def changed(part: Part, changes: Mapping[str, Any] | None, section: str) -> Part:
-    """A copy with other settings. Errors name them as users write them, such as `env.lanes`."""
+@contextlib.contextmanager
+def section(name: str) -> Iterator[None]:
+    """Name the settings in errors as users write them, such as `env.lanes`."""
     try:
-        return part.replace(changes) if changes else part
+        yield
     except SettingError as error:
-        raise error.inside(section) from None
+        raise error.inside(name) from None
 
 
-def native_environment(env: Any) -> Environment[Any] | None:
-    """The native environment that `env` is or names, or `None` if it is foreign."""
+def native_source(env: Any) -> Environment[Any] | type[Environment[Any]] | None:
+    """The native environment, or class of one, that `env` is or names; `None` if it is foreign."""
     if isinstance(env, str):
         name = env.removeprefix("tailwise/").removesuffix("-v0") if "/" in env else env
+        module, _, attribute = env.rpartition(":")
         if name in ENVIRONMENTS:
             env = pkgutil.resolve_name(ENVIRONMENTS[name])
-        elif ":" in env:
-            env = getattr(_import(env.partition(":")[0]), env.partition(":")[2], None)
-    if isinstance(env, type) and issubclass(env, Environment):
-        env = env()
-    return env if isinstance(env, Environment) else None
+        elif module:
+            env = _from_module(module, attribute)
+    is_class = isinstance(env, type) and issubclass(env, Environment)
+    return env if is_class or isinstance(env, Environment) else None
 
 
-def foreign_environment(env: Any, settings: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
+def native_environment(
+    env: Any, settings: Mapping[str, Any] | None = None
+) -> Environment[Any] | None:
+    """The same, made with these settings. A user's own is checked."""
+    source = native_source(env)
+    if source is None:
+        return None
+    with section("env"):
+        made = (
+            source(**nest(settings or {})) if isinstance(source, type) else source.replace(settings)
+        )
+    if _name_of(type(made)) not in ENVIRONMENTS:
+        check_environment(made)
+    return made
+
+
+def foreign_environment(env: Any, settings: Mapping[str, Any]) -> Any:
     """Make a Gymnasium environment from its id or a factory, which get `settings` as keywords."""
     if not isinstance(env, str) and not callable(env):
         raise InputError(f"{env!r:.80} is not an environment, or the name or factory of one.")
@@ -51,16 +68,20 @@ def foreign_environment(env: Any, settings: Mapping[str, Any]) -> gymnasium.Env[
             f"there is no environment {env!r}. {mend} For one that a package registers, name "
             "the package too, as in highway_env:highway-fast-v0."
         ) from None
-    except (gymnasium.error.Error, ImportError, TypeError) as error:
-        raise InputError(f"cannot make the environment {env}: {error}") from None
+    except Exception as error:  # an environment may refuse its settings with any error
+        raise InputError(f"cannot make the environment {env}: {error!r}") from error
 
 
-def agent_named(name: str) -> Agent[Any, Any, Any]:
+def agent_of(agent: Any) -> Agent[Any, Any, Any]:
+    """The agent that `agent` is, names, or is the class of."""
+    made = agent() if isinstance(agent, type) else agent
+    if isinstance(made, Agent):
+        return made
+    name = str(agent)
     makers = AGENTS | PRESETS
     if name not in makers:
         raise InputError(f"there is no agent {name!r}. {suggestion(name, makers)}")
-    agent: Agent[Any, Any, Any] = pkgutil.resolve_name(makers[name])()
-    return agent
+    return pkgutil.resolve_name(makers[name])()
 
 
 def described(part: Settings) -> Named:
@@ -89,12 +110,18 @@ def _name_of(kind: type) -> str:
     return next((name for name, place in (ENVIRONMENTS | AGENTS).items() if place == path), path)
 
 
-def _import(module: str) -> Any:
-    """Import a module that the user named, which may be a file in the working folder."""
+def _from_module(module: str, name: str) -> Any:
+    """Look in a module that the user named, which may be a file in the working folder."""
     sys.path.append("")
     try:
-        return pkgutil.resolve_name(f"{module}:")
+        members = vars(pkgutil.resolve_name(f"{module}:"))
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot import {module}: {error}.") from None
     finally:
         sys.path.pop()
+    classes = [
+        key for key, value in members.items() if isinstance(value, type) and native_source(value)
+    ]
+    if classes and name not in members and name.isidentifier() and name not in gymnasium.registry:
+        raise InputError(f"{module} has no environment {name!r}. {suggestion(name, classes)}")
+    return members.get(name)

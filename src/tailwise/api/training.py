@@ -1,7 +1,6 @@
 """`train` and `resume`."""
 
 import dataclasses
-import itertools
 import math
 import warnings
 from collections.abc import Callable, Mapping
@@ -12,9 +11,16 @@ from typing import Any
 import jax
 
 from tailwise.agents.protocol import Agent, Task
-from tailwise.api.catalogue import DEFAULT_AGENT, DEFAULT_STEPS, ENVIRONMENTS
+from tailwise.api.catalogue import DEFAULT_AGENT, ENVIRONMENTS
 from tailwise.api.evaluating import evaluate, reference_policies
-from tailwise.api.resolving import agent_named, changed, described, native_environment, rebuilt
+from tailwise.api.resolving import (
+    agent_of,
+    described,
+    native_environment,
+    native_source,
+    rebuilt,
+    section,
+)
 from tailwise.compiled import thread_count
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, check_whole, suggestion
@@ -24,7 +30,6 @@ from tailwise.runs.loop import Loop
 from tailwise.runs.metrics import Row
 from tailwise.runs.policy import Policy
 from tailwise.runs.training import Training
-from tailwise.settings import SettingError
 
 MOST_STEPS = 2 * 10**9
 
@@ -89,26 +94,24 @@ def train(
     Args:
         env: A built-in name, a native environment, or `module:Class` for one of your own.
         agent: An agent, or the name of one.
-        steps: Transitions over all environments, rounded up to whole rounds.
+        steps: Transitions over all environments, rounded up to whole rounds. By default,
+            the agent's `default_steps`.
         seed: With equal settings, processor, versions and thread count, it fixes the result.
         out: A new or empty folder. By default, the first free `runs/ENV-N`.
         env_settings: Changes to the environment, by dotted keys or nested dictionaries.
         agent_settings: The same for the agent.
         on_progress: Called at the start, and with each row of metrics.
     """
-    native = changed(_trainable(env), env_settings, "env")
-    preset = agent if isinstance(agent, str) else DEFAULT_AGENT
-    learner = changed(
-        agent_named(agent) if isinstance(agent, str) else agent, agent_settings, "agent"
-    )
-    steps = DEFAULT_STEPS[preset] if steps is None else steps
-    check_whole("steps", steps, 1, MOST_STEPS)
+    native, chosen = native_environment(env, env_settings), agent_of(agent)
+    if native is None:
+        raise _not_native(env)
     check_whole("seed", seed, 0, 2**32 - 1)
-    task = Task.of(native, math.ceil(steps / learner.round_steps) * learner.round_steps)
-    try:
-        learner = learner.suited_to(task)
-    except SettingError as error:
-        raise error.inside("agent") from None
+    with section("agent"):
+        wanted = chosen.replace(agent_settings)
+        steps = wanted.default_steps if steps is None else steps
+        check_whole("steps", steps, 1, MOST_STEPS)
+        task = Task.of(native, math.ceil(steps / wanted.round_steps) * wanted.round_steps)
+        learner = chosen.suited_to(task, agent_settings)
 
     record = Record(
         env=described(native),
@@ -120,7 +123,7 @@ def train(
     )
     loop = _loop(native, learner, record)
     loop.refuse_if_too_large()
-    folder = RunFolder(_free_folder(record.env.name) if out is None else out)
+    folder = RunFolder(out) if out else RunFolder.first_free(record.env.name.rpartition(":")[2])
     with folder.created(record):
         return _finish(folder, record, loop, on_progress)
 
@@ -138,7 +141,10 @@ def resume(
     """
     folder = RunFolder(run)
     record = folder.record()
-    native = rebuilt(record.env, None if env is None else _trainable(env), "--env")
+    source = native_source(env)
+    if env is not None and source is None:
+        raise _not_native(env)
+    native = rebuilt(record.env, source, "--env")
     learner = rebuilt(record.agent, agent, "agent=")
     then = record.versions | {"threads": record.threads}
     now = current_versions() | {"threads": thread_count()}
@@ -152,10 +158,8 @@ def resume(
         return _finish(folder, record, _loop(native, learner, record), on_progress)
 
 
-def _trainable(env: Any) -> Environment[Any]:
-    if native := native_environment(env):
-        return native
-    raise InputError(
+def _not_native(env: Any) -> InputError:
+    return InputError(
         f"cannot train on {env!r:.80}: training needs a native environment. "
         f"{suggestion(str(env), ENVIRONMENTS)} For a class of your own, write module:Class."
     )
@@ -164,11 +168,6 @@ def _trainable(env: Any) -> Environment[Any]:
 def _loop(env: Environment[Any], agent: Agent[Any, Any, Any], record: Record) -> Loop:
     two_cores = record.threads > 1 and jax.default_backend() == "cpu"
     return Loop(env, agent, record.task, two_cores=two_cores)
-
-
-def _free_folder(env_name: str) -> Path:
-    folders = (Path("runs", f"{env_name.rpartition(':')[2]}-{n}") for n in itertools.count(1))
-    return next(folder for folder in folders if not folder.exists())
 
 
 def _finish(
@@ -197,7 +196,8 @@ def _finish(
         resumed_from=training.resumed_from,
         metrics=rows,
     )
-    write_json(folder.evaluation, run.summary())
+    if run.resumed_from < record.task.steps or not folder.evaluation.exists():
+        write_json(folder.evaluation, run.summary())
     with replacing(folder.learning_curve) as partial:
         title = f"{record.agent.name} on {record.env.name}, seed {record.seed}"
         plot_learning_curve(rows, evaluation, run.references, title).savefig(partial)

@@ -18,7 +18,7 @@ def evaluate(
         str | None,
         typer.Option(
             help="A built-in name or a Gymnasium id, such as highway_env:highway-fast-v0. "
-            "By default, the one that the run was trained on."
+            "By default, the one that the run was trained on, with the run's settings."
         ),
     ] = None,
     episodes: Annotated[

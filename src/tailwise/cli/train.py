@@ -2,6 +2,7 @@
 
 import math
 import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -50,6 +51,8 @@ def train(
     """Train an agent, and compare it with the reference policies."""
     from tailwise.api.requests import TrainRequest
 
+    if env and own_env and env != own_env:
+        raise InputError(f"two environments are named, {env} and {own_env}. Name one.")
     env = env or own_env
     options = {"agent": agent, "risk": risk, "epistemic_risk": epistemic_risk}
     numbers = {"steps": steps, "seed": seed, "out": out}
@@ -64,9 +67,7 @@ def train(
             run = request.train(reporter) if request else _resume(resume, env, reporter)
         except KeyboardInterrupt:
             if reporter.path:
-                bar.console.print(
-                    f"Stopped. Continue with: tailwise train --resume {reporter.path}"
-                )
+                bar.console.print(f"Stopped. Continue with: {_resume_command(reporter.path)}")
             raise typer.Exit(130) from None
     if json:
         common.show_json(run.summary())
@@ -75,6 +76,13 @@ def train(
 
     common.show(score_table({"trained": run.evaluation, **run.references}))
     print(f"The run, with its learning curve, is in {run.path}")
+
+
+def _resume_command(run: Path) -> str:
+    from tailwise.runs.folder import RunFolder
+
+    env = RunFolder(run).record().env.name
+    return shlex.join(["tailwise", "train", "--resume", str(run), *["--env", env] * (":" in env)])
 
 
 def _resume(run: Any, env: str | None, reporter: "_Reporter") -> Any:

@@ -54,12 +54,18 @@ class Programs:
             start += shape.size
         return jax.tree.unflatten(jax.tree.structure(self._shapes), leaves)
 
-    def _begin(self, seed: Array) -> tuple[Array, Array]:
+    @functools.cached_property
+    def _shapes(self) -> Held:
+        return jax.eval_shape(self._first, np.zeros(2, np.uint32))
+
+    def _first(self, seed: Array) -> Held:
         first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
         state = self.env.reset(first_key, self.count)
-        held = Held(state, jnp.zeros(self.count, bool), jax.random.key_data(key))
-        self._shapes = jax.eval_shape(lambda: held)
-        return _pack(held), self.env.observe(state)
+        return Held(state, jnp.zeros(self.count, bool), jax.random.key_data(key))
+
+    def _begin(self, seed: Array) -> tuple[Array, Array]:
+        held = self._first(seed)
+        return _pack(held), self.env.observe(held.state)
 
     def _restart(self, words: Array, mask: Array) -> tuple[Array, Array]:
         held, (key,) = self.unpack(words).with_keys(1)
@@ -82,8 +88,7 @@ class Programs:
             reached = [env.observe(state)]
             state = env.restart(state, outcome.done, restart_key)
 
-        figures = outcome._asdict()
-        figures |= figures.pop("measures")
+        figures = outcome.figures()
         self.figures = tuple(figures)
         columns = [*figures.values(), env.observe(state), *reached]
         table = jnp.hstack([x.astype(jnp.float32).reshape(self.count, -1) for x in columns])
@@ -114,6 +119,11 @@ class Batch:
         self._words: list[Array] = []
         self._cores = min(thread_count(), shards)
         self._helpers = ThreadPoolExecutor(max(self._cores - 1, 1), "tailwise")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle takes the episodes along, and makes its own programs and threads."""
+        words = [np.array(shard) for shard in self._words]
+        return Batch, (self.env, self.count, self.programs.mode), {"_words": words}
 
     def reset(self, random: np.random.Generator) -> np.ndarray:
         """The first observations."""

@@ -89,6 +89,7 @@ class GymnasiumVectorEnv(_Bridge, VectorEnv[np.ndarray, np.ndarray, np.ndarray])
         render_mode: str | None = None,
     ) -> None:
         check_whole("num_envs", num_envs, 1, MOST_ENVIRONMENTS)
+        num_envs = int(num_envs)
         super().__init__(env, num_envs, AutoresetMode(autoreset_mode), render_mode)
         self.metadata["autoreset_mode"] = AutoresetMode(autoreset_mode)
         self.num_envs = num_envs

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 from pydantic import PositiveInt
 
 from tailwise.envs.protocol import Environment, Outcome
+from tailwise.errors import InputError
 
 
 class Episodes(NamedTuple):
@@ -54,7 +56,7 @@ class EpisodicEnvironment(Environment[Episodes]):
         self, state: Episodes, action: Shaped[Array, " batch"], key: Array
     ) -> tuple[Episodes, Outcome]:
         moved = jax.vmap(self.move)(state.states, action, jax.random.split(key, len(action)))
-        states = jax.tree.map(lambda new, old: new.astype(old.dtype), moved.state, state.states)
+        states = jax.tree.map(_in_type_of, moved.state, state.states)
         return Episodes(states, state.steps + 1), Outcome(
             reward=jnp.asarray(moved.reward, jnp.float32),
             terminated=jnp.asarray(moved.terminated, bool),
@@ -69,3 +71,12 @@ class EpisodicEnvironment(Environment[Episodes]):
             lambda *both: jax.vmap(jnp.where)(where, *both), fresh, state
         )
         return chosen
+
+
+def _in_type_of(new: Array, old: Array) -> Array:
+    if new.shape != old.shape or not np.can_cast(new.dtype, old.dtype, "same_kind"):
+        raise InputError(
+            f"`begin` gives a state of {old.dtype} and shape {old.shape[1:]}, but `move` gives "
+            f"{new.dtype} and {new.shape[1:]}. Make them the same."
+        )
+    return new.astype(old.dtype)

@@ -31,6 +31,10 @@ class Outcome(NamedTuple):
     def done(self) -> Bool[Array, " batch"]:
         return self.terminated | self.truncated
 
+    def figures(self) -> dict[str, Array]:
+        """The first four fields, then the measures, by name."""
+        return dict(zip(self._fields[:4], self[:4], strict=True)) | self.measures
+
 
 class Step(NamedTuple):
     """A step that restarts the episodes which it ends."""

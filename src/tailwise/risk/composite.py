@@ -6,6 +6,7 @@ from tailwise.errors import InputError
 from tailwise.risk.arrays import Array, namespace
 from tailwise.risk.distortions import Mean
 from tailwise.risk.measure import RiskMeasure, checked_outcomes
+from tailwise.risk.spelling import parse_risk
 
 
 class RiskParts(NamedTuple):
@@ -21,8 +22,8 @@ class RiskParts(NamedTuple):
 
 def composite_risk(
     outcomes: Any,
-    risk: RiskMeasure,
-    epistemic_risk: RiskMeasure,
+    risk: RiskMeasure | str,
+    epistemic_risk: RiskMeasure | str,
     *,
     weights: Any = None,
     model_weights: Any = None,
@@ -33,14 +34,14 @@ def composite_risk(
     >>> print(composite_risk([[0, 4], [2, 3]], CVaR(0.5), WorstCase()))
     0.0
     """
-    risks = risk(outcomes, weights)
+    risks = parse_risk(risk)(outcomes, weights)
     if risks.ndim == 0:
         raise InputError("outcomes must have a row for each model, and this has only one axis.")
-    return epistemic_risk(risks, model_weights)
+    return parse_risk(epistemic_risk)(risks, model_weights)
 
 
 def additive_risk(
-    outcomes: Any, risk: RiskMeasure, *, weights: Any = None, model_weights: Any = None
+    outcomes: Any, risk: RiskMeasure | str, *, weights: Any = None, model_weights: Any = None
 ) -> Array:
     """The mean of the models' aleatory risks: neutral to not knowing which model holds.
 
@@ -53,8 +54,8 @@ def additive_risk(
 
 def risk_parts(
     outcomes: Any,
-    risk: RiskMeasure,
-    epistemic_risk: RiskMeasure,
+    risk: RiskMeasure | str,
+    epistemic_risk: RiskMeasure | str,
     *,
     weights: Any = None,
     model_weights: Any = None,
@@ -65,7 +66,7 @@ def risk_parts(
     return RiskParts(
         composite=composite_risk(outcomes, risk, epistemic_risk, **weighting),
         additive=additive,
-        aleatory=additive - risk(*_pooled(outcomes, weights, model_weights)),
+        aleatory=additive - parse_risk(risk)(*_pooled(outcomes, weights, model_weights)),
         epistemic=composite_risk(outcomes, Mean(), epistemic_risk, **weighting),
     )
 

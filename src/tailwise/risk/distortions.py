@@ -217,7 +217,13 @@ class Distortion(DistortionMeasure):
 
     def tabulated(self) -> PiecewiseDistortion:
         """The same distortion as data, which a run can store and load without running code."""
-        return PiecewiseDistortion(tuple(self.function(np.linspace(0, 1, TABULATED_POINTS))))
+        try:
+            heights = tuple(self.function(np.linspace(0, 1, TABULATED_POINTS)))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"a distortion must work on an array, as np.minimum does and min does not: {error}"
+            ) from None
+        return PiecewiseDistortion(heights)
 
     def __str__(self) -> str:
         return str(self.tabulated())

@@ -7,6 +7,7 @@ import numpy as np
 from tailwise.errors import InputError
 from tailwise.risk.distortions import VaR, WorstCase
 from tailwise.risk.measure import RiskMeasure, checked_outcomes
+from tailwise.risk.spelling import parse_risk
 
 RESAMPLES = 1000
 MOST_STRATA = 2000
@@ -45,15 +46,15 @@ def proportion_interval(events: int, trials: int, confidence: float = 0.95) -> I
 
 
 def estimate(
-    risk: RiskMeasure, sample: Any, weights: Any = None, *, confidence: float = 0.95
+    risk: RiskMeasure | str, sample: Any, weights: Any = None, *, confidence: float = 0.95
 ) -> Estimate:
     """The risk of a sample of independent outcomes, with an interval for the risk of their source.
 
     The interval is exact for VaR and the worst case of an unweighted sample. Otherwise it is a
     percentile bootstrap, with a fixed seed; it is too narrow when the tail holds few outcomes.
     """
-    tail = _tail(confidence)
-    values, masses, _ = checked_outcomes(np.asarray(sample), weights, axis=-1)
+    risk, tail = parse_risk(risk), _tail(confidence)
+    values, masses, _ = checked_outcomes(np.asanyarray(sample), weights, axis=-1)
     if values.ndim != 1:
         raise InputError(f"a sample must have one axis, and this has shape {values.shape}.")
     order = np.argsort(values)

@@ -22,8 +22,8 @@ class RiskMeasure(ABC):
     def __call__(self, values: Any, weights: Any = None, *, axis: int = -1) -> Array:
         """The risk of `values` along `axis`.
 
-        `weights` are probabilities or counts, and broadcast against `values`. Outcomes that are
-        not finite are refused; inside a JAX trace, where nothing can be raised, they give NaN.
+        `weights` are probabilities or counts, along `axis` or broadcast against `values`. Outcomes
+        that are not finite are refused; in a JAX trace, where nothing can be raised, they give NaN.
         """
         values, masses, valid = checked_outcomes(values, weights, axis)
         return namespace(values).where(valid, self.score(values, masses), math.nan)[()]
@@ -52,13 +52,15 @@ def checked_outcomes(values: Any, weights: Any, axis: int) -> tuple[Array, Array
         weights = xp.ones((len(values),) + (1,) * (values.ndim - 1), values.dtype)
     else:
         weights = _numbers(xp, weights, "weights")
+        from_end = axis if axis < 0 else axis - values.ndim
+        if weights.ndim == 1:
+            weights = weights.reshape(-1, *[1] * (-from_end - 1))
         try:
             both = xp.broadcast_arrays(values, weights)
         except (ValueError, TypeError):
             raise InputError(
                 f"weights of shape {weights.shape} do not fit outcomes of shape {values.shape}."
             ) from None
-        from_end = axis if axis < 0 else axis - values.ndim
         values, weights = (xp.moveaxis(array, from_end, 0) for array in both)
 
     weight = total(weights)
@@ -72,6 +74,8 @@ def checked_outcomes(values: Any, weights: Any, axis: int) -> tuple[Array, Array
 
 
 def _numbers(xp: Any, given: Any, what: str) -> Array:
+    if np.ma.is_masked(given):
+        raise InputError(f"some {what} are masked. Remove them, or give them a weight of 0.")
     try:
         if xp is np:
             return np.asarray(given, np.float64)

@@ -103,9 +103,8 @@ def _play_wave(
     played = Episodes(np.zeros(size), np.zeros(size), np.full(size, np.nan), np.full(size, np.nan))
     running = np.arange(size) < count
     # Ours can step on past an end; Gymnasium's own refuse to until they are reset.
-    needs_reset = envs.metadata.get("autoreset_mode") is AutoresetMode.DISABLED and not isinstance(
-        envs, GymnasiumVectorEnv
-    )
+    needs_reset = envs.metadata.get("autoreset_mode") is AutoresetMode.DISABLED
+    needs_reset &= not isinstance(envs, GymnasiumVectorEnv)
     observation, _ = envs.reset(seed=seed)
     for step in range(1, LONGEST_EPISODE + 1):
         action, _ = policy.predict(observation, deterministic=True)
@@ -130,10 +129,16 @@ def _play_wave(
     )
 
 
-def _reported(info: dict[str, Any], key: str, size: int) -> np.ndarray:
+def _reported(info: Any, key: str, size: int) -> np.ndarray:
     """One number of each environment's `info` for the step just taken, or NaN."""
+    if not isinstance(info, dict):
+        raise InputError("evaluation needs `info` as a dictionary. Leave out DictInfoToList.")
     values = np.full(size, np.nan)
     for source in (info, info.get("final_info", {})):  # a same-step reset moves it to the second
-        if np.shape(source.get(key, ())) == (size,):
-            values = np.where(source.get(f"_{key}", True), source[key], values)
-    return values.astype(float)
+        given = np.asarray(source.get(key, ()))
+        if given.shape == (size,):
+            if key in FAILURE_KEYS:
+                given = given.astype(bool)  # such as "fell"
+            if given.dtype.kind in "biuf":
+                values = np.where(source.get(f"_{key}", True), given, values)
+    return values

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import itertools
 import json
 import os
 import platform
@@ -54,13 +55,16 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
         self._lock_file = self.path / ".lock"
 
+    @classmethod
+    def first_free(cls, name: str) -> "RunFolder":
+        """Claim `runs/NAME-N`. Runs that start together each get their own."""
+        paths = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
+        return cls(next(path for path in paths if not path.exists() and _make_folder(path)))
+
     @contextlib.contextmanager
     def created(self, record: Record) -> Iterator[None]:
         """Begin a run in a new or empty folder, and hold it."""
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder {self.path}: {error.strerror}.") from None
+        _make_folder(self.path)
         self._refuse_if_used()  # before the lock leaves a file in someone's folder
         with self.locked():
             self._refuse_if_used()
@@ -99,6 +103,17 @@ class RunFolder:
             )
         if set(self.path.iterdir()) - {self._lock_file}:
             raise InputError(f"{self.path} is not empty. Choose a new or empty folder for the run.")
+
+
+def _make_folder(path: Path) -> bool:
+    """Whether it is new."""
+    try:
+        path.mkdir(parents=True)
+    except OSError as error:
+        if path.is_dir():
+            return False
+        raise InputError(f"cannot make the folder {path}: {error.strerror}.") from None
+    return True
 
 
 @contextlib.contextmanager

@@ -31,6 +31,9 @@ class Policy:
         self._decide, self._explain, self._explore = _programs(agent, task, structure)
         self._random = np.random.default_rng()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Policy, (self.agent, self.task, jax.device_get(self.model))
+
     def predict(
         self,
         observation: Any,
@@ -104,10 +107,9 @@ def _programs(agent: Agent[Any, Any, Any], task: Task, structure: Any) -> tuple[
 
 @dataclasses.dataclass(frozen=True)
 class FixedPolicy:
-    """The same action at every step, with the same `inputs` to a native environment."""
+    """The same action at every step."""
 
     action: int
-    inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def predict(self, observation: Any, *, deterministic: bool = True) -> tuple[Any, None]:
         """Takes a batch."""

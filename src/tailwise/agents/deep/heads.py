@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from pydantic import BeforeValidator, Field, model_validator
 
-from tailwise.compiled import largest, total
+from tailwise.compiled import ascending, largest, total
 from tailwise.errors import InputError, suggestion
 from tailwise.settings import SettingError, Settings
 
@@ -98,7 +98,8 @@ class Quantiles(Settings):
 
     def distribution(self, outputs: Atoms, bounds: Bounds) -> Distribution:
         masses = _column(np.full(self.atoms, 1 / self.atoms), outputs)
-        return Distribution(self._returns(outputs, bounds), masses)
+        # Learned quantiles can cross, and sorting them only brings them nearer the truth.
+        return Distribution(ascending(self._returns(outputs, bounds)), masses)
 
     def target(self, returns: Distribution, bounds: Bounds) -> Atoms:
         return returns.values

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,12 +17,13 @@ from tailwise.agents.deep.replay import Replay
 from tailwise.agents.protocol import Agent, Task, Transitions
 from tailwise.compiled import largest, total
 from tailwise.errors import InputError
-from tailwise.risk import CVaR, Mean, Risk
+from tailwise.risk import CVaR, Mean, Risk, VaR, WorstCase
 from tailwise.risk.moments import standard_deviation
 from tailwise.settings import NonNegative, Positive, PositiveShare, SettingError, Share
 
 PerMember = Float[Array, "member action batch"]
 WARM_UP_UPDATES = 100
+ONE_OUTCOME_RISKS = (VaR, WorstCase)
 
 
 class Ensemble(NamedTuple):
@@ -78,7 +79,7 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
     """Each member learns the return distribution from its own share of the experience.
 
     An action's score is `epistemic_risk`, over the members, of the `risk` of each one's returns.
-    The defaults are tuned for a full-length run on the road; `suited_to` adapts those that you
+    The defaults are tuned for a full-length run on the road; `defaults_for` adapts those that you
     have not set to other runs. `Sentinel.paper()` gives the published settings.
     """
 
@@ -106,6 +107,7 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
     scale_observations: bool = True
     """Whether inputs are standardised by their running moments."""
 
+    default_steps: Annotated[int, Field(ge=1)] = 10_000_000
     environments: Annotated[int, Field(ge=1, le=65_536)] = 128
     round_length: Annotated[int, Field(ge=1, le=4096)] = 8
     overlap: bool = True
@@ -126,7 +128,7 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
 
     @classmethod
     def paper(cls) -> "Sentinel":
-        """The settings of Eriksson et al. (2022), for 100,000 steps on their highway."""
+        """The settings of Eriksson et al. (2022)."""
         return cls(
             risk=CVaR(0.25),
             epistemic_risk=CVaR(0.25),
@@ -143,6 +145,7 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
             n_steps=1,
             failure_penalty=0.0,
             scale_observations=False,
+            default_steps=100_000,
             environments=1,
             round_length=1,
             overlap=False,
@@ -156,17 +159,29 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
             target_period=5,
         )
 
-    def suited_to(self, task: Task) -> Self:
-        defaults = _defaults_for(task)
-        if unset := defaults.keys() - self.model_fields_set:
-            return self.replace({name: defaults[name] for name in unset}).suited_to(task)
-        if (
-            self.members == 1
-            and "epistemic_risk" in self.model_fields_set
-            and self.epistemic_risk != Mean()
-        ):
+    def defaults_for(self, task: Task) -> dict[str, Any]:
+        defaults: dict[str, Any] = {}
+        if task.observes_cars:
+            # Given too few steps to learn safe overtaking, a very averse driver just crawls.
+            defaults["risk"] = CVaR(round(min(max(1e6 / task.steps, 0.1), 0.5), 2))
+        else:  # returns may have any size, and failures any worth
+            defaults |= {"risk": CVaR(0.25), "discount": 0.99, "failure_penalty": 0.0}
+        if not task.observes_cars or isinstance(self.risk, ONE_OUTCOME_RISKS):
+            defaults["head"] = Quantiles()
+        if self.members == 1:
+            defaults["epistemic_risk"] = Mean()
+        return defaults
+
+    def check(self, task: Task) -> None:
+        if self.members == 1 and self.epistemic_risk != Mean():
             raise SettingError(
                 "epistemic_risk", "one member has nobody to disagree with. Set members above 1."
+            )
+        if isinstance(self.head, Categorical) and isinstance(self.risk, ONE_OUTCOME_RISKS):
+            raise SettingError(
+                "risk",
+                f"{self.risk} picks one of a categorical head's fixed atoms, so most actions would "
+                "tie. Use the quantile head, or a CVaR.",
             )
         low, high = self.bounds(task)
         if not math.isfinite(high - low):
@@ -178,7 +193,6 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
                 "may clip them. Leave it unset to cover them all.",
                 stacklevel=2,
             )
-        return self
 
     def bounds(self, task: Task) -> Bounds:
         """The lowest and highest discounted return, the failure penalty included."""
@@ -352,14 +366,6 @@ class Sentinel(Agent[Ensemble, Replay, Lessons]):
                 end_value=self.learning_rate * self.final_learning_rate,
             )
         )
-
-
-def _defaults_for(task: Task) -> dict[str, Any]:
-    """The settings whose best value depends on the task, for a user who has not set them."""
-    if not task.observes_cars:  # returns may have any size, and failures any worth
-        return {"risk": CVaR(0.25), "head": Quantiles(), "discount": 0.99, "failure_penalty": 0.0}
-    # Given too few steps to learn safe overtaking, a very averse driver just crawls.
-    return {"risk": CVaR(round(min(max(1e6 / task.steps, 0.1), 0.5), 2))}
 
 
 def _batch_last(observations: Array) -> Array:

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 
+import jax
 import numpy as np
 import pytest
 from probes import SMALL, Breaks, Forever, Match, SafeOrGamble
@@ -43,7 +44,7 @@ def test_a_short_run_already_beats_the_reference_policies(driver):
 
 def test_the_folder_holds_what_the_run_returned(unbroken):
     folder = RunFolder(unbroken.path)
-    assert read_metrics(folder.metrics) == unbroken.metrics
+    np.testing.assert_equal(read_metrics(folder.metrics), unbroken.metrics)
     assert json.loads(folder.evaluation.read_text()) == unbroken.summary()
     assert folder.learning_curve.read_bytes().startswith(b"\x89PNG")
     assert b"train/mean_return" in next(folder.tensorboard.iterdir()).read_bytes()
@@ -85,14 +86,18 @@ def test_resuming_cuts_back_the_rows_after_the_checkpoint(unbroken, tmp_path, mo
     assert_same_run(tmp_path, unbroken.path)
 
 
-def test_evaluating_along_the_way_changes_nothing_but_another_seed_does(unbroken, tmp_path):
-    def evaluate(progress):
-        if progress.latest and progress.latest.steps == STEPS // 2:
-            tailwise.evaluate(unbroken.policy, SafeOrGamble())
+def test_checks_along_the_way_show_the_policy_without_its_exploration(unbroken):
+    checked = [row for row in unbroken.metrics if row.greedy_length == 1]
+    assert [row.steps for row in checked] == [n * 32 * 512 for n in range(1, 6)]
+    assert (checked[-1].greedy_return, checked[-1].greedy_failure_rate) == (0.5, 0)
+    assert checked[-1].failure_rate > 0
 
-    assert_same_run(train(tmp_path / "a", on_progress=evaluate).path, unbroken.path)
-    with pytest.raises(AssertionError):
-        assert_same_run(train(tmp_path / "b", seed=1).path, unbroken.path)
+
+def test_those_checks_change_no_weight_but_another_seed_does(unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "STEPS_PER_CHECKED_STEP", 10**9)
+    unchecked, other = (train(tmp_path / str(seed), seed=seed).policy.model for seed in (0, 1))
+    np.testing.assert_equal(*jax.device_get((unchecked, unbroken.policy.model)))
+    assert not np.array_equal(other.weights.output.bias, unchecked.weights.output.bias)
 
 
 def test_nothing_is_overwritten(unbroken, tmp_path):

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from tailwise.api.catalogue import REFERENCE_POLICIES
 from tailwise.api.loading import load
 from tailwise.api.resolving import foreign_environment, native_environment, native_source, rebuilt
 from tailwise.driving.highway import Action, Highway
-from tailwise.envs.bridge import GymnasiumVectorEnv
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, check_whole
-from tailwise.runs.evaluation import Evaluation, play_episodes
+from tailwise.runs.evaluation import Evaluation, native_batch, play_episodes
 from tailwise.runs.folder import RunFolder
-from tailwise.runs.policy import LARGEST_BATCH, FixedPolicy, Policy, Predictor, RandomPolicy
+from tailwise.runs.policy import FixedPolicy, Policy, Predictor, RandomPolicy
 
 NATIVE_EPISODES, FOREIGN_EPISODES, MOST_EPISODES = 2000, 100, 10**7
 Batched = VectorEnv[Any, Any, Any]
@@ -59,9 +58,7 @@ def evaluate(
     count, seed = int(episodes or (NATIVE_EPISODES if native else FOREIGN_EPISODES)), int(seed)
 
     with contextlib.ExitStack() as cleanup:
-        envs = (
-            _native_batch(native, count) if native else _foreign_batch(env, env_settings, cleanup)
-        )
+        envs = native_batch(native, count) if native else _foreign_batch(env, env_settings, cleanup)
         if isinstance(policy, str | Path):
             policy = _reference(str(policy), envs, seed, cleanup)
         if isinstance(policy, Policy):
@@ -84,11 +81,6 @@ def _environment_of_run(folder: RunFolder, env: Any) -> Any:
     if isinstance(env, str) and ":" in env and env == stored.name:
         return rebuilt(stored, native_source(env), "--env")
     return env
-
-
-def _native_batch(env: Environment[Any], count: int) -> Batched:
-    size = min(1 << (count - 1).bit_length(), LARGEST_BATCH)
-    return GymnasiumVectorEnv(env, size, AutoresetMode.DISABLED)
 
 
 def _foreign_batch(

@@ -99,7 +99,7 @@ class _Reporter:
     def __init__(self, bar: "rich.progress.Progress") -> None:
         self.bar, self.task = bar, bar.add_task("compiling", total=None)
         self.path: Path | None = None
-        self.tenths = 0
+        self.tenths, self.greedy = 0, ""
 
     def __call__(self, progress: "Progress") -> None:
         self.path, row = progress.path, progress.latest
@@ -109,11 +109,10 @@ class _Reporter:
                 f"Training in {self.path}: {', '.join([f'{progress.total_steps:,} steps', *risks])}"
             )
             return
-        text = f"{row.steps:,} steps"
-        if row.episodes:
-            text += f", return {row.mean_return:.1f}"
-        if not math.isnan(row.failure_rate):
-            text += f", {row.failure_rate:.1%} fail while exploring"
+        if not math.isnan(row.greedy_return):
+            self.greedy = _scores(row.greedy_return, row.greedy_failure_rate)
+        exploring = f"{_scores(row.mean_return, row.failure_rate)} while exploring"
+        text = f"{row.steps:,} steps, {self.greedy or exploring}"
         label = "evaluating" if row.steps == progress.total_steps else text
         self.bar.update(
             self.task, completed=row.steps, total=progress.total_steps, description=label
@@ -122,3 +121,8 @@ class _Reporter:
         if self.bar.disable and tenths > self.tenths:
             self.bar.console.print(f"{row.seconds:5.0f} s: {text}")
         self.tenths = tenths
+
+
+def _scores(mean_return: float, failure_rate: float) -> str:
+    failures = "" if math.isnan(failure_rate) else f", {failure_rate:.1%} fail"
+    return "no episode ended" if math.isnan(mean_return) else f"return {mean_return:.1f}{failures}"

@@ -8,7 +8,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter
 from tailwise.runs.evaluation import Evaluation
 from tailwise.runs.metrics import Row
 
-TRAINING, FINAL = "#2a6fbb", "#111111"
+TRAINING, GREEDY, FINAL = "#a9c6e8", "#1f5fa8", "#111111"
 REFERENCE_COLOURS = ("#9a9a9a", "#d08a2c", "#b4508c", "#3b9b6d")
 EPISODES_A_POINT, FEWEST_POINTS = 300, 30
 LEAST_RATE = 0.01
@@ -19,17 +19,22 @@ def plot_learning_curve(
     rows: list[Row], evaluation: Evaluation, references: dict[str, Evaluation], title: str
 ) -> Figure:
     """Return and failure rate through training, beside the final and reference evaluations."""
-    panels = [("mean_return", "return_interval", "Return per episode")]
+    panels = [("mean_return", "greedy_return", "return_interval", "Return per episode")]
     if evaluation.failure_rate is not None:
-        panels.append(("failure_rate", "failure_interval", "Episodes that fail"))
+        panels.append(
+            ("failure_rate", "greedy_failure_rate", "failure_interval", "Episodes that fail")
+        )
     figure = Figure(figsize=(11, 4.4), dpi=110)
     figure.subplots_adjust(left=0.06, right=0.98, top=0.84, bottom=0.22, wspace=0.16)
     figure.suptitle(title, x=0.06, ha="left", fontweight="bold", parse_math=False)
 
-    for axes, (name, interval, label) in zip(
+    for axes, (name, greedy, interval, label) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
     ):
         axes.plot(*_smoothed(rows, name), color=TRAINING, label="training, while exploring")
+        checks = [(row.steps, getattr(row, greedy)) for row in rows if row.greedy_length > 0]
+        if checks:
+            axes.plot(*zip(*checks, strict=True), ".-", color=GREEDY, label="policy so far")
         value, ends = getattr(evaluation, name), getattr(evaluation, interval)
         errors = np.abs(np.subtract(ends, value))[:, None]
         axes.errorbar(

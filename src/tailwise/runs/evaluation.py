@@ -9,9 +9,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from tailwise.envs.bridge import GymnasiumVectorEnv
+from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError
 from tailwise.risk import CVaR, Interval, Mean, estimate, proportion_interval
-from tailwise.runs.policy import Predictor
+from tailwise.runs.policy import LARGEST_BATCH, Predictor
 
 TAIL = CVaR(0.25)
 FAILURE_KEYS = ("failure", "crashed")
@@ -74,6 +75,12 @@ class Evaluation:
             name: value.summary() if isinstance(value, Interval) else value
             for name, value in figures.items()
         }
+
+
+def native_batch(env: Environment[Any], episodes: int) -> GymnasiumVectorEnv:
+    """A batch for playing this many episodes. Its size is a power of two, so few are compiled."""
+    size = min(1 << (episodes - 1).bit_length(), LARGEST_BATCH)
+    return GymnasiumVectorEnv(env, size, AutoresetMode.DISABLED)
 
 
 def play_episodes(

@@ -25,6 +25,10 @@ class Row(NamedTuple):
     mean_length: float
     mean_reward: float
     loss: float
+    greedy_failure_rate: float = math.nan
+    """This and the next two: the policy as it stands, on separate episodes. Few rows have them."""
+    greedy_return: float = math.nan
+    greedy_length: float = math.nan
 
 
 def read_metrics(path: Path, count: int | None = None) -> list[Row]:

@@ -13,14 +13,19 @@ import numpy as np
 
 from tailwise.errors import InputError
 from tailwise.runs.checkpoints import load_tree, save_tree
+from tailwise.runs.evaluation import native_batch, play_episodes
 from tailwise.runs.folder import Record, RunFolder, replacing
 from tailwise.runs.loop import FAULTS, NO_FAULT, Loop, Tally, TrainingState
 from tailwise.runs.metrics import MetricsLog, Row
+from tailwise.runs.policy import Policy
 
 CHECKPOINT_SECONDS = 10.0
 BURST_SECONDS = 0.25
 """About how long the compiled loop runs before the host looks at the clock and for Ctrl-C."""
 METRICS_ROWS = 200
+CHECK_EPISODES, CHECK_SEED = 512, 2**32  # a seed that no user's evaluation can have
+STEPS_PER_CHECKED_STEP = 32
+"""The greedy policy is checked as often as this ratio of training to checking allows."""
 
 
 class Training:
@@ -84,23 +89,37 @@ class Training:
         """Write a row, and start the next tally from zero."""
         tally = Tally(*(np.asarray(sums, np.float64).sum() for sums in state.world.tally))
         losses, passes = np.asarray(state.losses).tolist()
-        log.append(
-            Row(
-                steps=steps,
-                seconds=round(time.monotonic() - self._began, 2),
-                episodes=int(tally.episodes),
-                failures=int(tally.failures),
-                failure_rate=_ratio(tally.failures, tally.episodes * self.loop.env.can_fail),
-                mean_return=_ratio(tally.returns, tally.episodes),
-                mean_length=_ratio(tally.lengths, tally.episodes),
-                mean_reward=_ratio(tally.reward, steps - (log.rows[-1].steps if log.rows else 0)),
-                loss=_ratio(losses, passes),
-            )
+        row = Row(
+            steps=steps,
+            seconds=round(time.monotonic() - self._began, 2),
+            episodes=int(tally.episodes),
+            failures=int(tally.failures),
+            failure_rate=_ratio(tally.failures, tally.episodes * self.loop.env.can_fail),
+            mean_return=_ratio(tally.returns, tally.episodes),
+            mean_length=_ratio(tally.lengths, tally.episodes),
+            mean_reward=_ratio(tally.reward, steps - (log.rows[-1].steps if log.rows else 0)),
+            loss=_ratio(losses, passes),
         )
+        log.append(self._with_check(row, log.rows, state.model))
         tally, losses = jax.device_put(
             jax.tree.map(np.zeros_like, (state.world.tally, state.losses)), may_alias=False
         )
         return state._replace(world=state.world._replace(tally=tally), losses=losses)
+
+    def _with_check(self, row: Row, earlier: list[Row], model: Any) -> Row:
+        """Add the greedy policy's scores, if they are due. Exploration hides how good it is."""
+        last = next((old for old in reversed(earlier) if not math.isnan(old.greedy_length)), None)
+        since, length = (last.steps, last.greedy_length) if last else (0, row.mean_length)
+        if not row.steps - since >= STEPS_PER_CHECKED_STEP * CHECK_EPISODES * length:
+            return row
+        policy = Policy(self.loop.agent, self.record.task, model)
+        envs = native_batch(self.loop.env, CHECK_EPISODES)
+        played = play_episodes(policy, envs, CHECK_EPISODES, CHECK_SEED)
+        return row._replace(
+            greedy_failure_rate=_ratio(played.failed.sum(), CHECK_EPISODES),
+            greedy_return=_ratio(played.returns.sum(), CHECK_EPISODES),
+            greedy_length=_ratio(played.lengths.sum(), CHECK_EPISODES),
+        )
 
     def _save(self, state: TrainingState, log: MetricsLog, steps: int) -> None:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.model)):

@@ -6,6 +6,7 @@ Every training is a whole process with nothing compiled beforehand, and runs alo
 import argparse
 import multiprocessing
 import sys
+import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -50,11 +51,15 @@ def main():
     arguments = parser.parse_args()
     out, episodes = arguments.out, arguments.episodes
     out.mkdir(parents=True)
+    saved_after = {}
 
     def trained(name, seed, *options):
         run = out / f"{name}-{seed}"
         command = [*TAILWISE, "train", "highway-fast", "--seed", seed, "--out", run, *options]
-        return run, measure(*command)
+        started = time.time()
+        measured = measure(*command)
+        saved_after[run] = (run / "checkpoint.safetensors").stat().st_mtime - started
+        return run, measured
 
     recipe = measure(sys.executable, Path(__file__).with_name("recipe.py"), out / "recipe.zip")
     short = [trained("short", seed, "--steps", SHORT_STEPS) for seed in SEEDS]
@@ -78,9 +83,14 @@ def main():
         print_scores(name, scores[name], [measured for _, measured in runs if measured])
     for seed, scored, (_, measured) in zip(SEEDS, scores["default"], default, strict=True):
         print_scores(f"default, seed {seed}", [scored], [measured])
+    print_heading("the slowest run", "until", "seconds", "the recipe takes")
     for name, runs in (("default", default), ("short", short)):
-        slowest = max(measured.seconds for _, measured in runs)
-        print(f"\nThe recipe takes {recipe.seconds / slowest:.1f} times the slowest {name} run.")
+        ends = {
+            "the policy is saved": max(saved_after[run] for run, _ in runs),
+            "the command ends": max(measured.seconds for _, measured in runs),
+        }
+        for end, seconds in ends.items():
+            print_row(name, end, f"{seconds:.1f}", f"{recipe.seconds / seconds:.1f}×")
 
     print_heading("in Tailwise's simulator", "crashes", "return")
     for run, _ in default:

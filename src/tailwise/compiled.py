@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array
 
 CPU_TUNING = {
@@ -29,6 +30,22 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
 def jit_once(function: Callable[..., Any]) -> Any:
     """`jax.jit` for a function that runs too seldom to repay the time spent optimising it."""
     return jax.jit(function, compiler_options=CPU_TUNING | {"xla_backend_optimization_level": 0})
+
+
+def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Have XLA emit a function as a single kernel, the way it does its own smallest loops.
+
+    On small arrays, passing hundreds of kernels between threads costs more than running them.
+    The function may use arithmetic, indexing and loops, but no sort, scatter or product of
+    matrices.
+    """
+
+    def marked(*arguments: Any, **keywords: Any) -> Any:
+        (first, *others), tree = jax.tree.flatten(jax.jit(function)(*arguments, **keywords))
+        first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
+        return tree.unflatten([first, *others])
+
+    return marked
 
 
 def thread_count() -> int:

@@ -15,7 +15,7 @@ from probes import Breaks, Forever, Match, SuddenOrLong
 from tailwise import InputError, Move
 from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.resolving import native_environment
-from tailwise.compiled import jit
+from tailwise.compiled import jit, one_kernel
 from tailwise.envs.bridge import GymnasiumVectorEnv
 
 ROAD = "tailwise/highway-fast-v0"
@@ -151,3 +151,19 @@ def test_a_batch_of_uneven_shards_keeps_its_episodes_apart():
 def test_mistakes_in_a_users_environment_are_named(mistake, message):
     with pytest.raises(InputError, match=message):
         native_environment(type("Mine", (Forever,), {"__module__": __name__, **mistake}))
+
+
+@pytest.mark.parametrize("name", ENVIRONMENTS)
+def test_one_kernel_steps_as_many_do(name):
+    env, key = native_environment(name), jax.random.key(0)
+
+    def driven(advance):
+        def step(state, _):
+            return advance(state, np.array([3, 0]), key)
+
+        return jit(lambda: jax.lax.scan(step, env.reset(key, 2), length=12)[1])()
+
+    one, many = driven(one_kernel(env.advance)), driven(env.advance)
+    np.testing.assert_allclose(one.reward, many.reward, atol=1e-3)
+    np.testing.assert_array_equal(one.failure, many.failure)
+    assert many.failure.any()

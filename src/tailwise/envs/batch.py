@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from jaxtyping import Array, Float
 
-from tailwise.compiled import jit, thread_count
+from tailwise.compiled import jit, one_kernel, thread_count
 from tailwise.envs.protocol import Environment
 
 SMALLEST_SHARD, LARGEST_SHARD = 128, 256
@@ -73,6 +73,13 @@ class Programs:
         return _pack(held._replace(state=state, done=held.done & ~mask)), self.env.observe(state)
 
     def _step(self, words: Array, controls: Float[Array, "batch control"]) -> tuple[Array, Array]:
+        move = one_kernel(self._move) if self.env.fits_one_kernel else self._move
+        words, figures, shown = move(words, controls)
+        observations = [self.env.observe(state).reshape(self.count, -1) for state in shown]
+        return words, jnp.hstack([figures, *observations], dtype=jnp.float32)
+
+    def _move(self, words: Array, controls: Array) -> tuple[Array, Array, list[Any]]:
+        """The new words, the outcome's figures, and the states that are to be observed."""
         env, (held, (advance_key, restart_key)) = self.env, self.unpack(words).with_keys(2)
         action, *others = controls.T
         inputs = {
@@ -85,14 +92,11 @@ class Programs:
             state = env.restart(state, held.done, restart_key)
             outcome = jax.tree.map(lambda x: jnp.where(held.done, jnp.zeros_like(x), x), outcome)
         elif self.mode is AutoresetMode.SAME_STEP:
-            reached = [env.observe(state)]
+            reached = [state]
             state = env.restart(state, outcome.done, restart_key)
-
-        figures = outcome.figures()
-        self.figures = tuple(figures)
-        columns = [*figures.values(), env.observe(state), *reached]
-        table = jnp.hstack([x.astype(jnp.float32).reshape(self.count, -1) for x in columns])
-        return _pack(held._replace(state=state, done=outcome.done)), table
+        self.figures = tuple(outcome.figures())
+        figures = jnp.stack(list(outcome.figures().values()), axis=1, dtype=jnp.float32)
+        return _pack(held._replace(state=state, done=outcome.done)), figures, [state, *reached]
 
 
 def _pack(held: Held) -> Array:

@@ -58,6 +58,8 @@ class Environment(Settings, Generic[State]):
     observes_cars: ClassVar[bool] = False
     """Whether observations have the ego car's row, then a row for each of the others, in no
     meaningful order, with presence in the first column. A network can pool over such rows."""
+    fits_one_kernel: ClassVar[bool] = False
+    """Whether `advance` and `restart` keep to what `compiled.one_kernel` allows."""
     inputs: ClassVar[dict[str, Any]] = {}
     """Keyword inputs that `advance` takes besides the action, with their defaults."""
 

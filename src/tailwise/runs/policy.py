@@ -27,8 +27,7 @@ class Policy:
 
     def __init__(self, agent: Agent[Any, Any, Any], task: Task, model: Any) -> None:
         self.agent, self.task, self.model = agent, task, jax.device_put(model)
-        self._leaves, structure = jax.tree.flatten(self.model)
-        self._decide, self._explain, self._explore = _programs(agent, task, structure)
+        self._decide, self._explain, self._explore = _programs(agent, task)
         self._random = np.random.default_rng()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,26 +44,34 @@ class Policy:
 
         With `deterministic=False` it explores as it did at the end of training.
         """
-        if deterministic:
-            actions = self._apply(self._decide, observation)
+        batch, single = self._checked(observation)
+        if deterministic and len(batch) == 1:
+            actions = np.asarray(self._decide_one(batch))
+        elif deterministic:
+            actions = self._in_pieces(self._decide, batch)
         else:
-            actions = self._apply(
-                lambda *inputs: self._explore(*inputs, self._random.integers(2**31)), observation
+            actions = self._in_pieces(
+                lambda *inputs: self._explore(*inputs, self._random.integers(2**31)), batch
             )
-        return actions.astype(np.int64), None
+        actions = actions.astype(np.int64) + self.task.first_action
+        return actions[0] if single else actions, None
 
     def explain(self, observation: Any) -> Any:
         """For each action: its return distribution, both risks, and the members' disagreement."""
-        return self._apply(self._explain, observation)
-
-    def _apply(self, program: Any, observation: Any) -> Any:
         batch, single = self._checked(observation)
-        if single:
-            return jax.tree.map(lambda x: np.asarray(x)[0], program(self._leaves, batch))
+        told = self._in_pieces(self._explain, batch)
+        return jax.tree.map(lambda part: part[0], told) if single else told
+
+    @functools.cached_property
+    def _decide_one(self) -> Any:
+        """With the weights compiled in: passing them would take as long as the decision."""
+        return jit(functools.partial(self.agent.decide, self.task, self.model))
+
+    def _in_pieces(self, program: Any, batch: np.ndarray) -> Any:
         # Padded to a power of two, so that few sizes are ever compiled.
         size = min(1 << (len(batch) - 1).bit_length(), LARGEST_BATCH)
         padded = np.resize(batch, (-(-len(batch) // size), size, *batch.shape[1:]))
-        pieces = [program(self._leaves, piece) for piece in padded]
+        pieces = [program(self.model, piece) for piece in padded]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(batch)], *pieces)
 
     def _checked(self, observation: Any) -> tuple[np.ndarray, bool]:
@@ -88,20 +95,13 @@ class Policy:
 
 
 @functools.lru_cache(maxsize=32)
-def _programs(agent: Agent[Any, Any, Any], task: Task, structure: Any) -> tuple[Any, Any, Any]:
-    """They take the model's leaves, which are passed faster than the tree."""
+def _programs(agent: Agent[Any, Any, Any], task: Task) -> tuple[Any, Any, Any]:
+    """They take the model as an argument, so the policies of one run share them."""
 
-    def decide(leaves: Any, observation: Any) -> Any:
-        return agent.decide(task, structure.unflatten(leaves), observation) + task.first_action
+    def explore(model: Any, observation: Any, seed: Any) -> Any:
+        return agent.act(task, model, observation, jax.numpy.ones(()), jax.random.key(seed))[0]
 
-    def explain(leaves: Any, observation: Any) -> Any:
-        return agent.explain(task, structure.unflatten(leaves), observation)
-
-    def explore(leaves: Any, observation: Any, seed: Any) -> Any:
-        model, finished = structure.unflatten(leaves), jax.numpy.ones(())
-        action, _ = agent.act(task, model, observation, finished, jax.random.key(seed))
-        return action + task.first_action
-
+    decide, explain = (functools.partial(method, task) for method in (agent.decide, agent.explain))
     return jit(decide), jit(explain), jit(explore)
 
 

@@ -43,7 +43,7 @@ def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     def marked(*arguments: Any, **keywords: Any) -> Any:
         (first, *others), tree = jax.tree.flatten(jax.jit(function)(*arguments, **keywords))
         first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
-        return tree.unflatten([first, *others])
+        return jax.tree.unflatten(tree, [first, *others])
 
     return marked
 

@@ -1,4 +1,5 @@
 import gymnasium
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
@@ -106,3 +107,17 @@ def test_the_autopilot_is_switched_off_again_in_a_borrowed_environment(make):
     env = make("tailwise/highway-fast-v0")
     assert tailwise.evaluate("idm", env, episodes=32).failure_rate == 0
     assert tailwise.evaluate("idle", env, episodes=32).failure_rate > 0.7
+
+
+def test_what_an_environment_does_past_its_end_is_ignored():
+    class Rots(SuddenOrLong):
+        def move(self, state, action, key):
+            rotten = jnp.where(state > 0, jnp.nan, state)
+            return super().move(state, action, key)._replace(state=rotten)
+
+    class Fussy:
+        def predict(self, observation, deterministic):
+            assert np.isfinite(observation).all()
+            return np.zeros(len(observation), int), None
+
+    assert set(tailwise.evaluate(Fussy(), Rots(), episodes=50).returns) == {1, 100}

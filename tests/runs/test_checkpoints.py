@@ -14,6 +14,8 @@ def test_awkward_arrays_come_back_equal(tmp_path):
     np.testing.assert_equal(loaded, tree)
     assert key == jax.random.key(7)
     assert metadata == {"steps": "1"}
+    (tmp_path / "b").touch()
+    assert (tmp_path / "a").stat().st_mode == (tmp_path / "b").stat().st_mode
 
 
 def test_a_truncated_or_foreign_file_is_refused(tmp_path):

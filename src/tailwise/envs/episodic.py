@@ -50,7 +50,7 @@ class EpisodicEnvironment(Environment[Episodes]):
         )
 
     def observe(self, state: Episodes) -> Float[Array, "batch ..."]:
-        return jax.vmap(self.see)(state.states).astype(self.observation_space.dtype)
+        return jax.vmap(self.see)(state.states).astype(jnp.float32)
 
     def advance(
         self, state: Episodes, action: Shaped[Array, " batch"], key: Array

@@ -20,10 +20,8 @@ def save_tree(path: Path, tree: Any, metadata: dict[str, str]) -> None:
         _name(place): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")
         for place, leaf in jax.tree.leaves_with_path(tree)
     }
-    try:
-        safetensors.numpy.save_file(arrays, path, metadata)
-    except safetensors.SafetensorError as error:
-        raise OSError(str(error)) from None
+    # `save_file` would make a file that only its owner can read, and leave a stray one if killed.
+    path.write_bytes(safetensors.numpy.save(arrays, metadata))
 
 
 def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:

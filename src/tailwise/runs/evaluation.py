@@ -110,8 +110,8 @@ def _play_wave(
     played = Episodes(np.zeros(size), np.zeros(size), np.full(size, np.nan), np.full(size, np.nan))
     running = np.arange(size) < count
     # Ours can step on past an end; Gymnasium's own refuse to until they are reset.
-    needs_reset = envs.metadata.get("autoreset_mode") is AutoresetMode.DISABLED
-    needs_reset &= not isinstance(envs, GymnasiumVectorEnv)
+    no_autoreset = envs.metadata.get("autoreset_mode") is AutoresetMode.DISABLED
+    steps_on = no_autoreset and isinstance(envs, GymnasiumVectorEnv)
     observation, _ = envs.reset(seed=seed)
     for step in range(1, LONGEST_EPISODE + 1):
         action, _ = policy.predict(observation, deterministic=True)
@@ -128,7 +128,9 @@ def _play_wave(
         running &= ~done
         if not running.any():
             return Episodes(*(values[:count] for values in played))
-        if needs_reset and done.any():
+        if steps_on:
+            observation[~running] = 0  # past its end, an episode's state need not make sense
+        elif no_autoreset and done.any():
             observation, _ = envs.reset(options={"reset_mask": done})
     raise InputError(
         f"an episode had not ended after {LONGEST_EPISODE:,} steps. "

@@ -40,8 +40,8 @@ def one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     matrices.
     """
 
-    def marked(*arguments: Any, **keywords: Any) -> Any:
-        (first, *others), tree = jax.tree.flatten(jax.jit(function)(*arguments, **keywords))
+    def marked(*arguments: Any) -> Any:
+        (first, *others), tree = jax.tree.flatten(jax.jit(function)(*arguments))
         first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
         return jax.tree.unflatten(tree, [first, *others])
 

@@ -1,14 +1,10 @@
 """Who is ahead of whom, at a cost linear in the number of cars."""
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from tailwise.driving.vehicles import Cars, PerCar
-
-Fields = TypeVar("Fields", bound=tuple[Array, ...])
 
 
 def shifted(values: Array, places: int | Array, axis: int = 0) -> Array:

@@ -75,7 +75,7 @@ def checked_outcomes(values: Any, weights: Any, axis: int) -> tuple[Array, Array
 
 def _numbers(xp: Any, given: Any, what: str) -> Array:
     if np.ma.is_masked(given):
-        raise InputError(f"some {what} are masked. Remove them, or give them a weight of 0.")
+        raise InputError(f"some {what} are masked. Pass a plain array without them.")
     try:
         if xp is np:
             return np.asarray(given, np.float64)

@@ -12,7 +12,7 @@ from tailwise.envs.bridge import GymnasiumVectorEnv
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError
 from tailwise.risk import CVaR, Interval, Mean, estimate, proportion_interval
-from tailwise.runs.policy import LARGEST_BATCH, Predictor
+from tailwise.runs.policy import Predictor, batch_size
 
 TAIL = CVaR(0.25)
 FAILURE_KEYS = ("failure", "crashed")
@@ -78,9 +78,8 @@ class Evaluation:
 
 
 def native_batch(env: Environment[Any], episodes: int) -> GymnasiumVectorEnv:
-    """A batch for playing this many episodes. Its size is a power of two, so few are compiled."""
-    size = min(1 << (episodes - 1).bit_length(), LARGEST_BATCH)
-    return GymnasiumVectorEnv(env, size, AutoresetMode.DISABLED)
+    """A batch for playing this many episodes, of a size that a policy takes in one piece."""
+    return GymnasiumVectorEnv(env, batch_size(episodes), AutoresetMode.DISABLED)
 
 
 def play_episodes(

@@ -16,6 +16,11 @@ LARGEST_BATCH = 512
 """More observations than this are taken in pieces, which stay in the processor's cache."""
 
 
+def batch_size(count: int) -> int:
+    """The size of batch that serves `count`: a power of two, so that few are ever compiled."""
+    return min(1 << (count - 1).bit_length(), LARGEST_BATCH)
+
+
 class Predictor(Protocol):
     """Anything with Stable-Baselines3's `predict`, its own models included."""
 
@@ -68,8 +73,7 @@ class Policy:
         return jit(functools.partial(self.agent.decide, self.task, self.model))
 
     def _in_pieces(self, program: Any, batch: np.ndarray) -> Any:
-        # Padded to a power of two, so that few sizes are ever compiled.
-        size = min(1 << (len(batch) - 1).bit_length(), LARGEST_BATCH)
+        size = batch_size(len(batch))
         padded = np.resize(batch, (-(-len(batch) // size), size, *batch.shape[1:]))
         pieces = [program(self.model, piece) for piece in padded]
         return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(batch)], *pieces)

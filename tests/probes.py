@@ -7,22 +7,36 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tailwise import EpisodicEnvironment, EpsilonGreedy, Move, Network, Sentinel
+from tailwise import EpisodicEnvironment, EpsilonGreedy, Move, Network, Policy, Sentinel
+from tailwise.agents.protocol import Task
+from tailwise.runs.native_loop import NativeLoop
 
 SAFE, GAMBLE = 0, 1
 
+BRISK = {
+    "network": Network(shared_layers=(), member_layers=(32,)),
+    "environments": 32,
+    "round_length": 4,
+    "updates": 2,
+    "learning_rate": 0.01,
+}
 SMALL = Sentinel(
+    **BRISK,
     members=2,
-    network=Network(shared_layers=(), member_layers=(32,)),
-    exploration=EpsilonGreedy(start=1.0, end=0.5),
-    failure_penalty=0,
-    environments=32,
-    round_length=4,
+    exploration=EpsilonGreedy(start=1.0, end=0.5, persistence=1),
     replay_size=8192,
-    batch_size=128,
-    updates=2,
-    learning_rate=0.01,
+    warm_up=0,
+    target_rate=0.3,
 )
+
+
+def trained(env, agent, steps=40_960, seed=0):
+    """The policy and the final state, without the run folder and closing evaluation."""
+    task = Task.of(env, steps)
+    loop = NativeLoop(env, agent.suited_to(task), task, two_cores=False)
+    with loop.running():
+        state = loop.advance(loop.start(jax.random.key(seed)), steps // agent.round_steps)
+    return Policy(loop.agent, task, state.model), state
 
 
 class Probe(EpisodicEnvironment):
@@ -53,6 +67,30 @@ class SafeOrGamble(Probe):
     def move(self, state, action, key):
         lost = (action == GAMBLE) & (jax.random.uniform(key) > self.odds)
         return Move(state, jnp.where(action == SAFE, 0.5, ~lost), terminated=True, failure=lost)
+
+
+class Stake(Probe):
+    """The same choice by degrees: the action is the share that is staked on the gamble."""
+
+    action_space = property(lambda self: gymnasium.spaces.Box(0, 1, (1,)))
+
+    def move(self, state, action, key):
+        won = jax.random.uniform(key) < 0.7
+        return Move(state, 0.5 * (1 - action[0]) + won * action[0], terminated=True)
+
+
+class Aim(Probe):
+    """Shows -1 or 1. The first control should match it, and the second go to 10 or to 6."""
+
+    action_space = property(lambda self: gymnasium.spaces.Box(*np.float32([[-1, 2], [1, 10]])))
+    reward_range = property(lambda self: None)
+
+    def begin(self, key):
+        return jax.random.rademacher(key, (1,), jnp.float32)
+
+    def move(self, state, action, key):
+        misses = (action[1] - jnp.where(state[0] > 0, 10, 6)) / 4
+        return Move(state, 1000 * (state[0] * action[0] - misses**2), terminated=True)
 
 
 class Forever(Probe):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from tailwise.errors import InputError, suggestion
 
@@ -63,6 +63,26 @@ class Settings(BaseModel):
         return type(self)(**values)
 
 
+def class_path(kind: Any) -> str:
+    return f"{kind.__module__}:{kind.__qualname__}"
+
+
+def by_kind(*parts: type[Settings]) -> BeforeValidator:
+    """Lets a part be given as its `kind`, or as a dictionary that names it or means the first."""
+    kinds = {part.model_fields["kind"].default: part for part in parts}
+
+    def read(given: Any) -> Any:
+        if isinstance(given, parts):
+            return given
+        values = given if isinstance(given, dict) else {"kind": getattr(given, "kind", given)}
+        kind = str(values.get("kind", next(iter(kinds))))
+        if kind not in kinds:
+            raise InputError(f"it cannot be {kind!r} here. {suggestion(kind, kinds)}")
+        return kinds[kind](**values)
+
+    return BeforeValidator(read)
+
+
 def nest(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """Merge dictionaries, turning dotted keys into nested ones. A later value wins.
 
@@ -70,11 +90,24 @@ def nest(*layers: Mapping[str, Any]) -> dict[str, Any]:
     {'head': {'kind': 'categorical', 'atoms': 11}, 'members': 2}
     """
     tree: dict[str, Any] = {}
-    for dotted, given in (entry for layer in layers for entry in layer.items()):
-        key, _, rest = dotted.partition(".")
+    for path, given in (entry for layer in layers for entry in layer.items()):
+        key, _, rest = path.partition(".")
         value = {rest: given} if rest else given
         tree[key] = _merge(tree.get(key), nest(value) if isinstance(value, Mapping) else value)
     return tree
+
+
+def dotted(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """The reverse of `nest`.
+
+    >>> dotted({"head": {"atoms": 11}, "members": 2})
+    {'head.atoms': 11, 'members': 2}
+    """
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        inner = dotted(value) if isinstance(value, Mapping) else {"": value}
+        flat |= {f"{key}.{rest}".removesuffix("."): leaf for rest, leaf in inner.items()}
+    return flat
 
 
 def _merge(old: Any, new: Any) -> Any:

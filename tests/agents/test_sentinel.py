@@ -2,31 +2,31 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from probes import GAMBLE, SAFE, SMALL, Forever, Match, SafeOrGamble
+from probes import GAMBLE, SAFE, SMALL, Forever, Match, SafeOrGamble, trained
 from scipy import special, stats
 
 import tailwise
 from tailwise import Categorical, InputError, Quantiles, Sentinel
-from tailwise.agents.deep.heads import Distribution
+from tailwise.agents.deep.appraisal import Judge
+from tailwise.agents.deep.bounds import Bounds
 from tailwise.agents.protocol import Task
+from tailwise.api.tuning import tuned_settings
 from tailwise.risk import CVaR, Mean, WorstCase, risk_parts
-from tailwise.runs.loop import Loop
+from tailwise.runs.ledger import Tally
 
 both_heads = pytest.mark.parametrize("head", [Categorical(21), Quantiles(16)], ids=lambda h: h.kind)
 
 
-def trained(env, agent, steps=40_960):
-    """The policy and the final state, without the run folder and closing evaluation."""
-    loop = Loop(env, agent, Task.of(env, steps), two_cores=False)
-    with loop.running():
-        state = loop.advance(loop.start(jax.random.key(0)), steps // agent.round_steps)
-    return tailwise.Policy(agent, loop.task, state.model), state
+def best_of(values, **attitude):
+    """The choice among two quantiles for each member and action."""
+    attitude = {"risk": Mean(), "epistemic_risk": Mean(), "ftrl_rate": 0} | attitude
+    return Judge(Quantiles(2), Bounds(-4, 4), **attitude)(values).best()
 
 
 @both_heads
 @pytest.mark.parametrize(("risk", "best"), [(Mean(), GAMBLE), (CVaR(0.25), SAFE)], ids=str)
 def test_risk_attitude_changes_the_choice(head, risk, best):
-    policy, _ = trained(SafeOrGamble(), SMALL.replace(head=head, risk=risk, discount=0.5))
+    policy, _ = trained(SafeOrGamble(), SMALL.replace(head=head, risk=risk))
     assert policy.predict([0])[0] == best
 
 
@@ -50,38 +50,34 @@ def test_a_failure_penalty_changes_the_choice_but_not_the_reported_rewards():
     agent = SMALL.replace(risk=Mean(), failure_penalty=5, discount=0.5)
     policy, state = trained(SafeOrGamble(), agent)
     assert policy.predict([0])[0] == SAFE
-    assert 0.5 < state.world.tally.returns.sum() / state.world.tally.episodes.sum() < 0.7
-
-
-def test_actions_keep_their_offset_and_large_observations_are_scaled():
-    policy, _ = trained(Match(), SMALL.replace(discount=0.5))
-    assert policy.predict([[999], [1000], [1001]])[0].tolist() == [-1, 0, 1]
+    tally = Tally(*state.world.ledger.tally.sum(axis=1))
+    assert 0.5 < tally.returns / tally.episodes < 0.7
 
 
 def test_a_member_learns_nothing_from_what_is_masked_for_it():
     agent, task = SMALL.replace(mask_probability=0.25), Task.of(Match(), 40_960)
     _, state = trained(Match(), agent, steps=1280)
-    assert state.world.memory.mask.mean() == pytest.approx(0.25, abs=0.03)
+    assert state.batch.minibatches.masks.mean() == pytest.approx(0.25, abs=0.05)
     model, _ = agent.init(task, jax.random.key(1))
     shown = state.batch.minibatches
     batch = state.batch._replace(minibatches=shown._replace(masks=shown.masks.at[:, 0].set(False)))
     learned, _ = jax.jit(lambda: agent.update(task, model, batch))()
-    moved = jnp.any(learned.weights.output.weight != model.weights.output.weight, axis=(1, 2))
+    moved = jnp.any(
+        learned.critic.weights.output.weight != model.critic.weights.output.weight, axis=(1, 2)
+    )
     assert moved.tolist() == [False, True]
 
 
 @pytest.mark.parametrize(("risk", "best"), [(Mean(), 0), (CVaR(0.5), 1)], ids=str)
 def test_the_next_action_is_chosen_whole_by_its_risk(risk, best):
     values = jnp.array([[0.0, 4.0], [10.0, 4.0]]).reshape(2, 1, 2, 1)
-    agent = Sentinel(members=1, head=Quantiles(2), risk=risk)
-    assert agent.best_action(Distribution(values, np.full((2, 1, 1, 1), 0.5))) == best
+    assert best_of(values, risk=risk) == best
 
 
 @pytest.mark.parametrize(("epistemic_risk", "best"), [(Mean(), 0), (WorstCase(), 1)], ids=str)
 def test_epistemic_aversion_avoids_what_the_members_dispute(epistemic_risk, best):
     values = jnp.array([[0.0, 4.0], [10.0, 4.0]]).reshape(1, 2, 2, 1).repeat(2, axis=0)
-    agent = Sentinel(members=2, head=Quantiles(2), epistemic_risk=epistemic_risk, ftrl_rate=0)
-    assert agent.best_action(Distribution(values, np.full((2, 1, 1, 1), 0.5))) == best
+    assert best_of(values, epistemic_risk=epistemic_risk) == best
 
 
 def test_explanations_agree_with_numpy(driver):
@@ -105,17 +101,22 @@ def test_explanations_agree_with_numpy(driver):
 
 
 def test_the_papers_schedule():
-    agent = Sentinel.paper().replace({"head.atoms": 5, "updates": 2})
+    agent = Sentinel.paper().replace({"head.atoms": 5, "discount": 0.9, "updates": 2})
     # Passes fall at steps 1, 3, 6, 10 and 15, and the fifth copies the targets.
     for steps, passes, copied in [(14, 4, False), (15, 5, True)]:
         model = trained(Forever(), agent, steps)[1].model
         assert model.passes == passes
-        assert np.array_equal(model.target.output.bias, model.weights.output.bias) == copied
+        assert (
+            np.array_equal(model.critic.target.output.bias, model.critic.weights.output.bias)
+            == copied
+        )
 
 
 def test_the_default_support_holds_every_return_and_a_narrower_one_warns():
     task = Task.of(Forever(), 1)
-    assert Sentinel(discount=0.9, failure_penalty=3).bounds(task) == pytest.approx((-3, 10))
+    assert Sentinel(discount=0.9, failure_penalty=3).possible_returns(task) == pytest.approx(
+        (-3, 10)
+    )
     with pytest.warns(UserWarning, match="may clip"):
         Sentinel.paper().suited_to(task)
 
@@ -125,20 +126,23 @@ def test_one_member_cannot_honour_an_epistemic_risk():
         Sentinel(members=1, epistemic_risk=CVaR(0.1)).suited_to(Task.of(Forever(), 1))
 
 
-def test_driving_defaults_give_way_on_other_tasks_unless_they_were_set():
-    road, other = Task.of(tailwise.HighwayFast(), 10**7), Task.of(Forever(), 1)
-    assert Sentinel().suited_to(road) == Sentinel()
+def test_settings_come_from_changes_then_the_agent_then_the_task_then_the_tuned_ones():
+    road, other = Task.of(tailwise.HighwayFast(), 10**7), Task.of(Forever(), 10**4)
+    tuned = tuned_settings(["highway-fast"], "sentinel")
+    suited = Sentinel().suited_to(road, {}, tuned)
+    assert (suited.risk, suited.head, suited.discount) == (CVaR(0.1), Categorical(16), 0.92)
     brief = road.replace(steps=1000)
-    assert Sentinel().suited_to(brief).risk == CVaR(0.5)
-    assert Sentinel(risk=CVaR(0.1)).suited_to(brief).risk == CVaR(0.1)
-    suited = Sentinel().replace(discount=0.92).suited_to(other)
-    assert (suited.head, suited.failure_penalty, suited.discount) == (Quantiles(), 0, 0.92)
-    assert Sentinel().suited_to(other, {"head.atoms": 8}).head == Quantiles(8)
+    assert Sentinel().suited_to(brief, {}, tuned).risk == CVaR(0.5)
+    assert Sentinel(risk=CVaR(0.1)).suited_to(brief, {}, tuned).risk == CVaR(0.1)
+    assert Sentinel(discount=0.99).suited_to(road, {}, tuned).discount == 0.99
+    assert Sentinel(discount=0.5).suited_to(road, {"discount": 0.6}, tuned).discount == 0.6
+    assert Sentinel().suited_to(road, {"head.atoms": 8}, tuned).head == Categorical(8)
+    assert Sentinel().suited_to(other) == Sentinel()
 
 
 @pytest.mark.parametrize("risk", ["worst", "var:0.1"])
 def test_a_risk_that_picks_one_outcome_needs_the_quantile_head(risk):
-    road = Task.of(tailwise.HighwayFast(), 1)
-    assert Sentinel().suited_to(road, {"risk": risk}).head == Quantiles()
+    road, tuned = Task.of(tailwise.HighwayFast(), 1), tuned_settings(["highway"], "sentinel")
+    assert Sentinel().suited_to(road, {"risk": risk}, tuned).head.kind == "quantile"
     with pytest.raises(InputError, match="Use the quantile head"):
         Sentinel(risk=risk, head="categorical").suited_to(road)

@@ -97,7 +97,7 @@ def test_those_checks_change_no_weight_but_another_seed_does(unbroken, tmp_path,
     monkeypatch.setattr(training, "STEPS_PER_CHECKED_STEP", 10**9)
     unchecked, other = (train(tmp_path / str(seed), seed=seed).policy.model for seed in (0, 1))
     np.testing.assert_equal(*jax.device_get((unchecked, unbroken.policy.model)))
-    assert not np.array_equal(other.weights.output.bias, unchecked.weights.output.bias)
+    assert not np.array_equal(*(m.critic.weights.output.bias for m in (other, unchecked)))
 
 
 def test_nothing_is_overwritten(unbroken, tmp_path):

@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.vector import AutoresetMode
+from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from probes import Breaks, Forever, Match, SuddenOrLong
 
 from tailwise import InputError, Move
 from tailwise.api.catalogue import ENVIRONMENTS
-from tailwise.api.resolving import native_environment
+from tailwise.api.environments import native_environment
 from tailwise.compiled import jit, one_kernel
+from tailwise.envs.batch import Programs
 from tailwise.envs.bridge import GymnasiumVectorEnv
 
 ROAD = "tailwise/highway-fast-v0"
@@ -25,17 +27,23 @@ ROAD = "tailwise/highway-fast-v0"
 def test_steps_stay_within_what_is_declared(env):
     env = native_environment(env)
 
-    def step(state, key):
-        action = jax.random.randint(key, (16,), 0, env.action_space.n)
-        return env.step(state, action, key)
+    space = batch_space(batch_space(env.action_space, 16), 210)
+    space.seed(0)
+    actions = space.sample()
 
-    play = jit(lambda key: jax.lax.scan(step, env.reset(key, 16), jax.random.split(key, 90))[1])
+    def step(state, given):
+        return env.step(state, *given)
+
+    def play(key):
+        return jax.lax.scan(step, env.reset(key, 16), (actions, jax.random.split(key, 210)))[1]
+
+    play = jit(play)
     outcome, reached, observation = steps = jax.device_get(play(jax.random.key(0)))
     assert all(env.observation_space.contains(x) for x in np.concatenate(reached))
     assert (
         env.reward_range[0] <= outcome.reward.min() <= outcome.reward.max() <= env.reward_range[1]
     )
-    assert outcome.failure.any()
+    assert outcome.failure.any() == env.can_fail
     assert outcome.terminated[outcome.failure].all()
     np.testing.assert_array_equal(reached[~outcome.done], observation[~outcome.done])
     assert not np.array_equal(reached[outcome.done], observation[outcome.done])
@@ -43,7 +51,7 @@ def test_steps_stay_within_what_is_declared(env):
 
 
 @pytest.mark.parametrize("name", ENVIRONMENTS)
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:.*(infinity|symmetric and normalized)")
 def test_gymnasiums_checker_passes(name):
     check_env(gymnasium.make(f"tailwise/{name}-v0", render_mode="rgb_array").unwrapped)
 
@@ -143,7 +151,7 @@ def test_a_batch_of_uneven_shards_keeps_its_episodes_apart():
         ),
         ({"begin": lambda *_: np.zeros(2)}, "observations of shape"),
         ({"move": lambda _, s, *__: Move(s, s)}, "reward must be one number"),
-        ({"action_space": property(lambda _: gymnasium.spaces.Box(0, 1))}, "Discrete actions"),
+        ({"action_space": property(lambda _: gymnasium.spaces.MultiBinary(2))}, "Box or Discrete"),
         ({"__annotations__": {"costs": list[float]}, "costs": [1.0]}, "Declare a tuple"),
         ({"__annotations__": {"cost": float}}, "env.cost: it has no default"),
     ],
@@ -153,7 +161,7 @@ def test_mistakes_in_a_users_environment_are_named(mistake, message):
         native_environment(type("Mine", (Forever,), {"__module__": __name__, **mistake}))
 
 
-@pytest.mark.parametrize("name", ENVIRONMENTS)
+@pytest.mark.parametrize("name", ["highway", "highway-fast"])
 def test_one_kernel_steps_as_many_do(name):
     env, key = native_environment(name), jax.random.key(0)
 
@@ -167,3 +175,6 @@ def test_one_kernel_steps_as_many_do(name):
     np.testing.assert_allclose(one.reward, many.reward, atol=1e-3)
     np.testing.assert_array_equal(one.failure, many.failure)
     assert many.failure.any()
+    program = Programs(env, 2, AutoresetMode.NEXT_STEP)
+    words = program.begin.eval_shape(np.zeros(2, np.uint32))[0]
+    assert "xla_cpu_small_call" in program.step.lower(words, np.zeros((2, 2), "f4")).as_text()

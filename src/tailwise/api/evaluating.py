@@ -1,26 +1,28 @@
 """`evaluate`: any policy on any environment."""
 
 import contextlib
-import copy
+import dataclasses
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from tailwise.api.catalogue import REFERENCE_POLICIES
+from tailwise.api.environments import FUNCTION, Foreign, Source, source_of, source_of_run
 from tailwise.api.loading import load
-from tailwise.api.resolving import foreign_environment, native_environment, native_source, rebuilt
 from tailwise.driving.highway import Action, Highway
-from tailwise.envs.protocol import Environment
+from tailwise.envs.failures import FailureTest
+from tailwise.envs.foreign import ForeignBatch
+from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError, check_whole
 from tailwise.runs.evaluation import Evaluation, native_batch, play_episodes
-from tailwise.runs.folder import RunFolder
+from tailwise.runs.folder import NamedEnvironment, RunFolder
 from tailwise.runs.policy import FixedPolicy, Policy, Predictor, RandomPolicy
 
 NATIVE_EPISODES, FOREIGN_EPISODES, MOST_EPISODES = 2000, 100, 10**7
-Batched = VectorEnv[Any, Any, Any]
+FOREIGN_COPIES = 20
+"""How many environments play side by side, where they can be made from an id or a factory."""
 
 
 def evaluate(
@@ -30,6 +32,8 @@ def evaluate(
     episodes: int | None = None,
     seed: int = 0,
     env_settings: Mapping[str, Any] | None = None,
+    failure: str | FailureTest | None = None,
+    encoder: Any = None,
     on_progress: Callable[[int, int], None] | None = None,
 ) -> Evaluation:
     """Play fresh episodes with the policy's best actions.
@@ -42,66 +46,73 @@ def evaluate(
         episodes: 2,000 by default on a native environment, and 100 on any other.
         seed: Policies that are given the same seed and number of episodes meet the same starts.
         env_settings: Changes to a native environment, or keywords for `gymnasium.make`.
+        failure: What counts as one in a Gymnasium environment, as for `train`. A run folder
+            defaults to the rule that it was trained with.
+        encoder: The class of a run's encoder, if that is your own.
         on_progress: Called with the episodes finished and their total.
     """
     check_whole("seed", seed, 0, 2**32 - 1)
     if episodes is not None:
         check_whole("episodes", episodes, 1, MOST_EPISODES)
     if isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES:
-        env = _environment_of_run(RunFolder(policy), env)
-        policy = load(policy)
-    if env is None:
+        source = _source_for_run(RunFolder(policy).record().env, env, env_settings, failure)
+        policy = load(policy, encoder=encoder)
+    elif env is None:
         raise InputError("name the environment to evaluate on, as in --env highway-fast.")
-    if not isinstance(policy, str) and not hasattr(policy, "predict"):
+    elif not isinstance(policy, str) and not hasattr(policy, "predict"):
         raise InputError(f"{policy!r:.80} is not a policy: it has no `predict` method.")
-    native = native_environment(env, env_settings)
-    count, seed = int(episodes or (NATIVE_EPISODES if native else FOREIGN_EPISODES)), int(seed)
+    else:
+        source = source_of(env, env_settings, failure)
+    alone = isinstance(policy, Policy) and policy.agent.environments == 1
+    return score(policy, source, episodes, int(seed), on_progress, alone=alone)
 
+
+def score(
+    policy: Predictor | str | Path,
+    source: Source,
+    episodes: int | None = None,
+    seed: int = 0,
+    on_progress: Callable[[int, int], None] | None = None,
+    *,
+    alone: bool,
+) -> Evaluation:
+    """An environment that was trained on `alone` may be one of which no second can be made."""
+    count = int(episodes or (FOREIGN_EPISODES if isinstance(source, Foreign) else NATIVE_EPISODES))
     with contextlib.ExitStack() as cleanup:
-        envs = native_batch(native, count) if native else _foreign_batch(env, env_settings, cleanup)
+        if isinstance(source, Foreign):
+            copies = 1 if alone else min(FOREIGN_COPIES, count)
+            batch = cleanup.enter_context(source.opened()).batch(copies)
+        else:
+            batch = native_batch(source, count)
         if isinstance(policy, str | Path):
-            policy = _reference(str(policy), envs, seed, cleanup)
+            policy = _reference(str(policy), batch.envs, seed, cleanup)
         if isinstance(policy, Policy):
-            _refuse_other_spaces(policy, envs)
+            _refuse_other_spaces(policy, batch)
         report = on_progress or (lambda *_: None)
-        played = play_episodes(policy, envs, count, seed, lambda done: report(done, count))
+        played = play_episodes(policy, batch, count, seed, lambda done: report(done, count))
     return Evaluation.of(played)
 
 
-def reference_policies(env: Environment[Any]) -> tuple[str, ...]:
+def reference_policies(source: Source) -> tuple[str, ...]:
     """The names of the fixed policies that make sense on an environment."""
-    return REFERENCE_POLICIES if isinstance(env, Highway) else ("random",)
+    return REFERENCE_POLICIES if isinstance(source, Highway) else ("random",)
 
 
-def _environment_of_run(folder: RunFolder, env: Any) -> Any:
-    """Naming the user's own class that a run was trained on keeps the run's settings."""
-    stored = folder.record().env
-    if env is None:
-        return rebuilt(stored, None, "--env")
-    if isinstance(env, str) and ":" in env and env == stored.name:
-        return rebuilt(stored, native_source(env), "--env")
-    return env
+def _source_for_run(
+    stored: NamedEnvironment, env: Any, settings: Mapping[str, Any] | None, failure: Any
+) -> Source:
+    """Naming the user's own environment that a run was trained on keeps the run's settings."""
+    if env is None or (isinstance(env, str) and ":" in env and env == stored.name):
+        return source_of_run(stored, env, settings, failure)
+    source = source_of(env, settings, failure)
+    if isinstance(source, Foreign) and failure is None and stored.failure != FUNCTION:
+        return dataclasses.replace(source, failure=stored.failure)
+    return source
 
 
-def _foreign_batch(
-    env: Any, settings: Mapping[str, Any] | None, cleanup: contextlib.ExitStack
-) -> Batched:
-    """`env` as a vector environment. Only what is made here is closed afterwards."""
-    if not isinstance(env, VectorEnv | gymnasium.Env):
-        env = foreign_environment(env, settings or {})
-        cleanup.callback(env.close)
-    elif settings:
-        raise InputError("settings cannot be applied to an environment that is already made.")
-    if isinstance(env, VectorEnv):
-        return env
-    borrowed: gymnasium.Env[Any, Any] = gymnasium.Wrapper(env)
-    borrowed.close = lambda: None  # type: ignore[method-assign]
-    return SyncVectorEnv([lambda: borrowed])
-
-
-def _reference(name: str, envs: Batched, seed: int, cleanup: contextlib.ExitStack) -> Predictor:
+def _reference(name: str, envs: Any, seed: int, cleanup: contextlib.ExitStack) -> Predictor:
     if name == "random":
-        return RandomPolicy(copy.deepcopy(envs.action_space), seed)
+        return RandomPolicy(batch_space(envs.single_action_space, envs.num_envs), seed)
     if envs.single_action_space != Highway().action_space:
         raise InputError(f"the {name} policy needs a road with the five driving actions.")
     if name == "idm":
@@ -113,15 +124,8 @@ def _reference(name: str, envs: Batched, seed: int, cleanup: contextlib.ExitStac
     return FixedPolicy(Action.SLOWER if name == "brake" else Action.IDLE)
 
 
-def _refuse_other_spaces(policy: Policy, envs: Batched) -> None:
-    task, shape, actions = (
-        policy.task,
-        envs.single_observation_space.shape,
-        envs.single_action_space,
-    )
-    wanted = gymnasium.spaces.Discrete(task.actions, start=task.first_action)
-    if shape != task.observation_shape or actions != wanted:
-        raise InputError(
-            f"the policy takes observations of shape {task.observation_shape} and acts in "
-            f"{wanted}, but this environment has {shape} and {actions}."
-        )
+def _refuse_other_spaces(policy: Policy, batch: ForeignBatch) -> None:
+    envs, task = batch.envs, policy.task
+    spaces = Spaces.of_gymnasium(envs.single_observation_space, envs.single_action_space)
+    if not task.matches(spaces):
+        raise InputError(f"the policy is for an {task}, but this environment has an {spaces}.")

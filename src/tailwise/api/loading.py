@@ -6,18 +6,20 @@ from typing import Any
 import jax
 
 from tailwise.agents.protocol import Agent
-from tailwise.api.resolving import rebuilt
+from tailwise.api.resolving import rebuilt_agent
 from tailwise.errors import InputError
 from tailwise.runs.checkpoints import load_tree
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Policy
 
 
-def load(run: str | Path, *, agent: type[Agent[Any, Any, Any]] | None = None) -> Policy:
-    """The policy at a run's latest checkpoint. Pass `agent` only if its class is your own."""
+def load(
+    run: str | Path, *, agent: type[Agent[Any, Any, Any]] | None = None, encoder: Any = None
+) -> Policy:
+    """The policy at a run's latest checkpoint. Pass `agent` or `encoder` if its class is yours."""
     folder = RunFolder(run)
     record = folder.record()
-    learner = rebuilt(record.agent, agent, "agent=")
+    learner = rebuilt_agent(record.agent, agent, encoder)
     if not folder.checkpoint.exists():
         raise InputError(
             f"{run} has no checkpoint yet. If its training has stopped, continue it with: "

@@ -40,6 +40,6 @@ def register(gymnasium: ModuleType) -> None:
 
 
 def _native(name: str, settings: dict[str, Any]) -> Any:
-    from tailwise.api.resolving import native_environment
+    from tailwise.api.environments import native_environment
 
     return native_environment(name, settings)

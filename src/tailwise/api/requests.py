@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field
 
-from tailwise.api.catalogue import DEFAULT_AGENT
 from tailwise.errors import InputError, suggestion
 from tailwise.settings import SettingError, Settings, nest
 
@@ -21,6 +20,9 @@ class _Request(Settings):
 
     env: dict[str, Any] = Field(default_factory=dict)
     seed: int = 0
+    episodes: int | None = None
+    failure: str | None = None
+    encoder: str | None = None
 
     @classmethod
     def read(cls, file: Path | None, changes: list[str] | None, **options: Any) -> Self:
@@ -58,28 +60,32 @@ class TrainRequest(_Request):
     agent: dict[str, Any] = Field(default_factory=dict)
     steps: int | None = None
     out: Path | None = None
+    tuned: bool = True
 
     def train(self, on_progress: Any = None) -> "Run":
         (env, env_settings), (agent, agent_settings) = _named(self.env), _named(self.agent)
         if env is None:
             raise InputError("name an environment, as in: tailwise train highway-fast")
+        if self.encoder:
+            agent_settings = nest(agent_settings, {"network.encoder": self.encoder})
         from tailwise.api.training import train
 
         return train(
             env,
-            agent or DEFAULT_AGENT,
+            agent,
             steps=self.steps,
             seed=self.seed,
             out=self.out,
             env_settings=env_settings,
             agent_settings=agent_settings,
+            failure=self.failure,
+            tuned=self.tuned,
+            episodes=self.episodes,
             on_progress=on_progress,
         )
 
 
 class EvaluateRequest(_Request):
-    episodes: int | None = None
-
     def evaluate(self, run: str, on_progress: Any = None) -> "Evaluation":
         from tailwise.api.evaluating import evaluate
 
@@ -90,6 +96,8 @@ class EvaluateRequest(_Request):
             episodes=self.episodes,
             seed=self.seed,
             env_settings=settings,
+            failure=self.failure,
+            encoder=self.encoder,
             on_progress=on_progress,
         )
 

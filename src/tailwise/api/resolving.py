@@ -1,4 +1,4 @@
-"""From what users give (names, ids, objects, settings) to environments and agents."""
+"""From names to classes and agents, and back again for a run to store."""
 
 import contextlib
 import pkgutil
@@ -8,13 +8,12 @@ from typing import Any
 
 import gymnasium
 
+from tailwise.agents.deep.networks import Encoder
 from tailwise.agents.protocol import Agent
 from tailwise.api.catalogue import AGENTS, ENVIRONMENTS, PRESETS
-from tailwise.envs.checks import check_environment
-from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, suggestion
 from tailwise.runs.folder import Named
-from tailwise.settings import SettingError, Settings, nest
+from tailwise.settings import SettingError, Settings, class_path, nest
 
 
 @contextlib.contextmanager
@@ -26,50 +25,13 @@ def section(name: str) -> Iterator[None]:
         raise error.inside(name) from None
 
 
-def native_source(env: Any) -> Environment[Any] | type[Environment[Any]] | None:
-    """The native environment, or class of one, that `env` is or names; `None` if it is foreign."""
-    if isinstance(env, str):
-        name = env.removeprefix("tailwise/").removesuffix("-v0") if "/" in env else env
-        module, _, attribute = env.rpartition(":")
-        if name in ENVIRONMENTS:
-            env = pkgutil.resolve_name(ENVIRONMENTS[name])
-        elif module:
-            env = _from_module(module, attribute)
-    is_class = isinstance(env, type) and issubclass(env, Environment)
-    return env if is_class or isinstance(env, Environment) else None
+def built_in(name: str) -> Any:
+    return pkgutil.resolve_name((ENVIRONMENTS | AGENTS | PRESETS)[name])
 
 
-def native_environment(
-    env: Any, settings: Mapping[str, Any] | None = None
-) -> Environment[Any] | None:
-    """The same, made with these settings. A user's own is checked."""
-    source = native_source(env)
-    if source is None:
-        return None
-    with section("env"):
-        made = (
-            source(**nest(settings or {})) if isinstance(source, type) else source.replace(settings)
-        )
-    if _name_of(type(made)) not in ENVIRONMENTS:
-        check_environment(made)
-    return made
-
-
-def foreign_environment(env: Any, settings: Mapping[str, Any]) -> Any:
-    """Make a Gymnasium environment from its id or a factory, which get `settings` as keywords."""
-    if not isinstance(env, str) and not callable(env):
-        raise InputError(f"{env!r:.80} is not an environment, or the name or factory of one.")
-    try:
-        return gymnasium.make(env, **settings) if isinstance(env, str) else env(**settings)
-    except gymnasium.error.UnregisteredEnv:
-        known = [*ENVIRONMENTS, *(name for name in gymnasium.registry if "tailwise/" not in name)]
-        mend = suggestion(env, known, otherwise=ENVIRONMENTS)
-        raise InputError(
-            f"there is no environment {env!r}. {mend} For one that a package registers, name "
-            "the package too, as in highway_env:highway-fast-v0."
-        ) from None
-    except Exception as error:  # an environment may refuse its settings with any error
-        raise InputError(f"cannot make the environment {env}: {error!r}") from error
+def name_of(kind: type) -> str:
+    path = class_path(kind)
+    return next((name for name, place in (ENVIRONMENTS | AGENTS).items() if place == path), path)
 
 
 def agent_of(agent: Any) -> Agent[Any, Any, Any]:
@@ -77,41 +39,66 @@ def agent_of(agent: Any) -> Agent[Any, Any, Any]:
     made = agent() if isinstance(agent, type) else agent
     if isinstance(made, Agent):
         return made
-    name = str(agent)
-    makers = AGENTS | PRESETS
-    if name not in makers:
-        raise InputError(f"there is no agent {name!r}. {suggestion(name, makers)}")
-    return pkgutil.resolve_name(makers[name])()
+    name, names = str(agent), AGENTS | PRESETS
+    if name not in names:
+        raise InputError(f"there is no agent {name!r}. {suggestion(name, names)}")
+    return built_in(name)()
+
+
+def with_encoder_made(changes: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A user's changes to an agent, in which `network.encoder` may be `module:Class`."""
+    nested = nest(changes or {})
+    network = nested.get("network")
+    given = network.get("encoder") if isinstance(network, dict) else None
+    if isinstance(given, str | dict):
+        settings = {"kind": given} if isinstance(given, str) else dict(given)
+        if "kind" in settings:
+            with section("network.encoder"):
+                nested["network"]["encoder"] = _encoder_class(settings.pop("kind"))(**settings)
+    return nested
 
 
 def described(part: Settings) -> Named:
     """How a run stores an environment or an agent."""
-    return Named(name=_name_of(type(part)), settings=part.model_dump(mode="json"))
+    return Named(name=name_of(type(part)), settings=part.model_dump(mode="json"))
 
 
 def rebuilt(stored: Named, given: Any, option: str) -> Any:
-    """A stored environment or agent. A user's own class is never imported on a file's word."""
+    """A stored part. A user's own class is never imported on a file's word."""
     if given is not None:
         kind = given if isinstance(given, type) else type(given)
-        if _name_of(kind).rpartition(":")[2] != stored.name.rpartition(":")[2]:
-            raise InputError(f"this run was trained with {stored.name}, not {_name_of(kind)}.")
+        if name_of(kind).rpartition(":")[2] != stored.name.rpartition(":")[2]:
+            raise InputError(f"this run was trained with {stored.name}, not {name_of(kind)}.")
         return kind(**stored.settings)
-    built_in = ENVIRONMENTS | AGENTS
-    if stored.name not in built_in:
+    if stored.name not in ENVIRONMENTS | AGENTS:
         raise InputError(
             f"this run was trained with {stored.name}, which is not built in. Tailwise imports no "
             f"code because a file names it: if you trust that code, name it with {option}."
         )
-    return pkgutil.resolve_name(built_in[stored.name])(**stored.settings)
+    return built_in(stored.name)(**stored.settings)
 
 
-def _name_of(kind: type) -> str:
-    path = f"{kind.__module__}:{kind.__qualname__}"
-    return next((name for name, place in (ENVIRONMENTS | AGENTS).items() if place == path), path)
+def rebuilt_agent(stored: Named, agent: Any, encoder: Any) -> Agent[Any, Any, Any]:
+    """`agent` and `encoder` supply the classes that are the user's own."""
+    network = stored.settings.get("network") or {}
+    if network.get("encoder"):
+        kind = encoder and _encoder_class(encoder)
+        own = rebuilt(Named(**network["encoder"]), kind, "--encoder, or encoder=")
+        settings = stored.settings | {"network": network | {"encoder": own}}
+        stored = Named(name=stored.name, settings=settings)
+    elif encoder is not None:
+        raise InputError("this run was trained without an encoder of your own. Leave it out.")
+    return rebuilt(stored, agent, "agent=")
 
 
-def _from_module(module: str, name: str) -> Any:
-    """Look in a module that the user named, which may be a file in the working folder."""
+def from_module(name: str) -> Any:
+    """The class or function `module:name`, which may be in a file in the working folder.
+
+    It is `None` where `name` is a Gymnasium id, which importing the module may register.
+    """
+    module, _, attribute = name.rpartition(":")
+    if not module:
+        return None
     sys.path.append("")
     try:
         members = vars(pkgutil.resolve_name(f"{module}:"))
@@ -119,9 +106,17 @@ def _from_module(module: str, name: str) -> Any:
         raise InputError(f"cannot import {module}: {error}.") from None
     finally:
         sys.path.pop()
-    classes = [
-        key for key, value in members.items() if isinstance(value, type) and native_source(value)
-    ]
-    if classes and name not in members and name.isidentifier() and name not in gymnasium.registry:
-        raise InputError(f"{module} has no environment {name!r}. {suggestion(name, classes)}")
-    return members.get(name)
+    if attribute in gymnasium.registry or not attribute.isidentifier():
+        return None
+    if attribute not in members:
+        own = [key for key, value in members.items() if callable(value) and key[0] != "_"]
+        raise InputError(f"{module} has no {attribute!r}. {suggestion(attribute, own)}")
+    return members[attribute]
+
+
+def _encoder_class(given: Any) -> type[Encoder]:
+    found = from_module(given) if isinstance(given, str) else given
+    kind = found if isinstance(found, type) else type(found)
+    if not issubclass(kind, Encoder):
+        raise InputError(f"{given!r:.80} is not a tailwise.Encoder. Name one as module:Class.")
+    return kind

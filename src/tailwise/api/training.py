@@ -1,7 +1,9 @@
 """`train` and `resume`."""
 
+import contextlib
 import dataclasses
-import math
+import importlib
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -10,28 +12,20 @@ from typing import Any
 
 import jax
 
-from tailwise.agents.protocol import Agent, Task
-from tailwise.api.catalogue import DEFAULT_AGENT, ENVIRONMENTS
-from tailwise.api.evaluating import evaluate, reference_policies
-from tailwise.api.resolving import (
-    agent_of,
-    described,
-    native_environment,
-    native_source,
-    rebuilt,
-    section,
-)
+from tailwise.agents.protocol import Agent
+from tailwise.api.environments import Source, source_of, source_of_run
+from tailwise.api.evaluating import MOST_EPISODES, reference_policies, score
+from tailwise.api.preparing import prepare_again, prepare_new
+from tailwise.api.resolving import rebuilt_agent
 from tailwise.compiled import thread_count
-from tailwise.envs.protocol import Environment
-from tailwise.errors import InputError, check_whole, suggestion
+from tailwise.envs.failures import FailureTest
+from tailwise.errors import InputError, check_whole
 from tailwise.runs.evaluation import Evaluation
 from tailwise.runs.folder import Record, RunFolder, current_versions, replacing, write_json
 from tailwise.runs.loop import Loop
 from tailwise.runs.metrics import Row
 from tailwise.runs.policy import Policy
 from tailwise.runs.training import Training
-
-MOST_STEPS = 2 * 10**9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,8 +34,14 @@ class Progress:
 
     path: Path
     agent: Agent[Any, Any, Any]
+    tuned: dict[str, Any]
+    """The agent's settings that came from the tuned ones for this task."""
     total_steps: int
     latest: Row | None
+    stop: Callable[[], None]
+    """Call it to end training here. The run is saved and evaluated, and can be resumed."""
+    policy: Callable[[], Policy]
+    """Call it, within the callback and with a row of metrics, for the policy as it stands."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,74 +78,78 @@ class Run:
         }
 
 
+OnProgress = Callable[[Progress], None]
+
+
 def train(
-    env: str | Environment[Any],
-    agent: str | Agent[Any, Any, Any] = DEFAULT_AGENT,
+    env: Any,
+    agent: str | Agent[Any, Any, Any] | None = None,
     *,
     steps: int | None = None,
     seed: int = 0,
     out: str | Path | None = None,
     env_settings: Mapping[str, Any] | None = None,
     agent_settings: Mapping[str, Any] | None = None,
-    on_progress: Callable[[Progress], None] | None = None,
+    failure: str | FailureTest | None = None,
+    tuned: bool = True,
+    episodes: int | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Run:
     """Train an agent in a new run folder, then evaluate it beside the reference policies.
 
     Args:
-        env: A built-in name, a native environment, or `module:Class` for one of your own.
-        agent: An agent, or the name of one.
+        env: A built-in name, a native environment, or a Gymnasium id, environment, factory or
+            vector environment. `module:name` is a class or a factory of your own.
+        agent: An agent, or the name of one. By default `sentinel`, or `sentinel-ac` for continuous
+            actions.
         steps: Transitions over all environments, rounded up to whole rounds. By default,
             the agent's `default_steps`.
         seed: With equal settings, processor, versions and thread count, it fixes the result.
         out: A new or empty folder. By default, the first free `runs/ENV-N`.
-        env_settings: Changes to the environment, by dotted keys or nested dictionaries.
-        agent_settings: The same for the agent.
+        env_settings: Changes to a native environment, by dotted keys or nested dictionaries, or
+            keywords for `gymnasium.make` or the factory.
+        agent_settings: Changes to the agent, in the same way.
+        failure: What counts as one in a Gymnasium environment: `terminated`, `truncated`,
+            `info:KEY`, `reward-below:NUMBER`, or a function of the five results of `step`. By
+            default, a true `failure` or `crashed` in `info`.
+        tuned: Whether settings that you leave unset come from those tuned for this task, if any.
+        episodes: Those of the closing evaluation, as for `evaluate`.
         on_progress: Called at the start, and with each row of metrics.
     """
-    native, chosen = native_environment(env, env_settings), agent_of(agent)
-    if native is None:
-        raise _not_native(env)
     check_whole("seed", seed, 0, 2**32 - 1)
-    with section("agent"):
-        wanted = chosen.replace(agent_settings)
-        steps = wanted.default_steps if steps is None else steps
-        check_whole("steps", steps, 1, MOST_STEPS)
-        task = Task.of(native, math.ceil(steps / wanted.round_steps) * wanted.round_steps)
-        learner = chosen.suited_to(task, agent_settings)
-
-    record = Record(
-        env=described(native),
-        agent=described(learner),
-        task=task,
-        seed=seed,
-        threads=thread_count(),
-        versions=current_versions(),
-    )
-    loop = _loop(native, learner, record)
-    loop.refuse_if_too_large()
-    folder = RunFolder(out) if out else RunFolder.first_free(record.env.name.rpartition(":")[2])
-    with folder.created(record):
-        return _finish(folder, record, loop, on_progress)
+    if episodes is not None:
+        check_whole("episodes", episodes, 1, MOST_EPISODES)
+    source = source_of(env, env_settings, failure)
+    with contextlib.ExitStack() as held, contextlib.ExitStack() as environments:
+        record, loop = prepare_new(
+            source, agent, agent_settings, environments, steps=steps, seed=seed, tuned=tuned
+        )
+        name = re.sub(r"[^\w.-]", "-", record.env.name.rpartition(":")[2])
+        folder = RunFolder(out) if out else RunFolder.first_free(name)
+        held.enter_context(folder.created(record))
+        return _Sitting(folder, record, loop, source, episodes, on_progress).run(environments)
 
 
 def resume(
     run: str | Path,
     *,
-    env: str | Environment[Any] | None = None,
+    env: Any = None,
     agent: type[Agent[Any, Any, Any]] | None = None,
-    on_progress: Callable[[Progress], None] | None = None,
+    encoder: Any = None,
+    failure: FailureTest | None = None,
+    episodes: int | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Run:
-    """Continue a run from its checkpoint, to the same end as if it had never stopped.
+    """Continue a run from its checkpoint, with the settings that it stores.
 
-    All settings are the stored ones. `env` and `agent` only supply a class that is not built in.
+    On a native environment it ends as if it had never stopped. On a Gymnasium one the whole learner
+    is restored, and new episodes begin. `env`, `agent`, `encoder` and `failure` only supply what is
+    your own code.
     """
     folder = RunFolder(run)
     record = folder.record()
-    source = native_source(env)
-    if env is not None and source is None:
-        raise _not_native(env)
-    native = rebuilt(record.env, source, "--env")
-    learner = rebuilt(record.agent, agent, "agent=")
+    source = source_of_run(record.env, env, failure=failure)
+    learner = rebuilt_agent(record.agent, agent, encoder)
     then = record.versions | {"threads": record.threads}
     now = current_versions() | {"threads": thread_count()}
     if differences := [f"{key} {then.get(key)}" for key in now if then.get(key) != now[key]]:
@@ -154,51 +158,58 @@ def resume(
             "unbroken run would.",
             stacklevel=2,
         )
-    with folder.locked():
-        return _finish(folder, record, _loop(native, learner, record), on_progress)
+    with folder.locked(), contextlib.ExitStack() as environments:
+        loop = prepare_again(source, learner, record, environments)
+        return _Sitting(folder, record, loop, source, episodes, on_progress).run(environments)
 
 
-def _not_native(env: Any) -> InputError:
-    return InputError(
-        f"cannot train on {env!r:.80}: training needs a native environment. "
-        f"{suggestion(str(env), ENVIRONMENTS)} For a class of your own, write module:Class."
-    )
+@dataclasses.dataclass(frozen=True)
+class _Sitting:
+    folder: RunFolder
+    record: Record
+    loop: Loop
+    source: Source
+    episodes: int | None
+    on_progress: OnProgress | None
 
+    def run(self, environments: contextlib.ExitStack) -> Run:
+        """Train, close the training environments, evaluate, and write the results."""
+        folder, record, agent = self.folder, self.record, self.loop.agent
+        training = Training(folder, record, self.loop)
 
-def _loop(env: Environment[Any], agent: Agent[Any, Any, Any], record: Record) -> Loop:
-    two_cores = record.threads > 1 and jax.default_backend() == "cpu"
-    return Loop(env, agent, record.task, two_cores=two_cores)
+        def report(row: Row | None, model: Any) -> None:
+            def policy() -> Policy:
+                if model is None:
+                    raise InputError("there is no policy before the first row of metrics.")
+                return Policy(agent, record.task, jax.device_put(model, may_alias=False))
 
+            if self.on_progress:
+                standing = folder.path, agent, record.tuned, record.task.steps, row
+                self.on_progress(Progress(*standing, training.stop, policy))
 
-def _finish(
-    folder: RunFolder, record: Record, loop: Loop, on_progress: Callable[[Progress], None] | None
-) -> Run:
-    def report(row: Row | None) -> None:
-        if on_progress:
-            on_progress(Progress(folder.path, loop.agent, record.task.steps, row))
-
-    report(None)
-    training = Training(folder, record, loop)
-    model, rows = training.run(report)
-    policy = Policy(loop.agent, record.task, model)
-
-    with ThreadPoolExecutor(1) as other_core:  # it plays while this one imports Matplotlib
-        names = reference_policies(loop.env)
-        scores = other_core.map(lambda driver: evaluate(driver, loop.env), [*names, policy])
-        from tailwise.reports.curves import plot_learning_curve
-
-        *references, evaluation = scores
-    run = Run(
-        path=folder.path,
-        policy=policy,
-        evaluation=evaluation,
-        references=dict(zip(names, references, strict=True)),
-        resumed_from=training.resumed_from,
-        metrics=rows,
-    )
-    if run.resumed_from < record.task.steps or not folder.evaluation.exists():
-        write_json(folder.evaluation, run.summary())
-    with replacing(folder.learning_curve) as partial:
-        title = f"{record.agent.name} on {record.env.name}, seed {record.seed}"
-        plot_learning_curve(rows, evaluation, run.references, title).savefig(partial)
-    return run
+        report(None, None)
+        model, rows = training.run(report)
+        environments.close()
+        policy, names = Policy(agent, record.task, model), reference_policies(self.source)
+        with ThreadPoolExecutor(1) as other_core:  # it imports Matplotlib while this one plays
+            curves = other_core.submit(importlib.import_module, "tailwise.reports.curves")
+            drivers: list[Any] = [policy, *names]
+            evaluation, *references = (
+                score(driver, self.source, self.episodes, alone=agent.environments == 1)
+                for driver in drivers
+            )
+        run = Run(
+            path=folder.path,
+            policy=policy,
+            evaluation=evaluation,
+            references=dict(zip(names, references, strict=True)),
+            resumed_from=training.resumed_from,
+            metrics=rows,
+        )
+        if run.resumed_from < record.task.steps or not folder.evaluation.exists():
+            write_json(folder.evaluation, run.summary())
+        with replacing(folder.learning_curve) as partial:
+            title = f"{record.agent.name} on {record.env.name}, seed {record.seed}"
+            figure = curves.result().plot_learning_curve(rows, evaluation, run.references, title)
+            figure.savefig(partial)
+        return run

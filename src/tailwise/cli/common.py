@@ -21,6 +21,21 @@ Changes = Annotated[
 Config = Annotated[
     Path | None, typer.Option(metavar="FILE.toml", help="Read settings from a file.")
 ]
+Failure = Annotated[
+    str | None,
+    typer.Option(
+        metavar="RULE",
+        help="What counts as a failure in a Gymnasium environment: terminated, truncated, "
+        "info:KEY or reward-below:NUMBER.",
+    ),
+]
+Encoder = Annotated[
+    str | None, typer.Option(metavar="module:Class", help="Your own first layers of the network.")
+]
+Episodes = Annotated[
+    int | None,
+    typer.Option(help="To evaluate on: 2000 by default on a native environment, otherwise 100."),
+]
 RISK_SPELLINGS = (
     "mean, cvar:0.1, var:0.1, evar:0.1, wang:0.1, entropic:2, mean-std:1, worst or "
     "optimistic-cvar:0.1."

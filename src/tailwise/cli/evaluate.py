@@ -21,9 +21,9 @@ def evaluate(
             "By default, the one that the run was trained on, with the run's settings."
         ),
     ] = None,
-    episodes: Annotated[
-        int | None, typer.Option(help="2000 by default on a native environment, otherwise 100.")
-    ] = None,
+    episodes: common.Episodes = None,
+    failure: common.Failure = None,
+    encoder: common.Encoder = None,
     seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
     changes: common.Changes = None,
     config: common.Config = None,
@@ -32,7 +32,9 @@ def evaluate(
     """Measure a policy's failure rate and returns, with intervals."""
     from tailwise.api.requests import EvaluateRequest
 
-    request = EvaluateRequest.read(config, changes, env=env, episodes=episodes, seed=seed)
+    request = EvaluateRequest.read(
+        config, changes, env=env, episodes=episodes, seed=seed, failure=failure, encoder=encoder
+    )
     common.use_compilation_cache()
     with common.progress_bar() as bar:
         task = bar.add_task("evaluating", total=None)

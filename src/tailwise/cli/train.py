@@ -3,6 +3,7 @@
 import math
 import os
 import shlex
+from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -22,10 +23,14 @@ RISK_SETTINGS = ("risk", "epistemic_risk")
 def train(
     env: Annotated[
         str | None,
-        typer.Argument(metavar="ENV", help="A built-in name, or module:Class for your own."),
+        typer.Argument(metavar="ENV", help="A built-in name, a Gymnasium id, or module:Class."),
     ] = None,
     agent: Annotated[
-        str | None, typer.Option(help="sentinel (the default) or sentinel-paper.")
+        str | None,
+        typer.Option(
+            help="One from `tailwise list`. By default sentinel, or sentinel-ac for continuous "
+            "actions."
+        ),
     ] = None,
     risk: Annotated[
         str | None, typer.Option(help=f"The attitude to chance: {common.RISK_SPELLINGS}")
@@ -42,7 +47,13 @@ def train(
         Path | None, typer.Option(metavar="DIR", help="Continue a run that was stopped.")
     ] = None,
     own_env: Annotated[
-        str | None, typer.Option("--env", help="With --resume: your own environment's class.")
+        str | None, typer.Option("--env", help="With --resume: your own environment.")
+    ] = None,
+    failure: common.Failure = None,
+    encoder: common.Encoder = None,
+    episodes: common.Episodes = None,
+    tuned: Annotated[
+        bool | None, typer.Option(help="Whether to use the settings tuned for a known task.")
     ] = None,
     changes: common.Changes = None,
     config: common.Config = None,
@@ -54,17 +65,18 @@ def train(
     if env and own_env and env != own_env:
         raise InputError(f"two environments are named, {env} and {own_env}. Name one.")
     env = env or own_env
-    options = {"agent": agent, "risk": risk, "epistemic_risk": epistemic_risk}
-    numbers = {"steps": steps, "seed": seed, "out": out}
-    if resume and (changes or config or any(v is not None for v in (options | numbers).values())):
+    options = {"agent": agent, "risk": risk, "epistemic_risk": epistemic_risk, "failure": failure}
+    settings = options | {"steps": steps, "seed": seed, "out": out, "tuned": tuned}
+    if resume and (changes or config or any(value is not None for value in settings.values())):
         raise InputError("--resume continues with the run's own settings. Leave the others out.")
-    request = None if resume else TrainRequest.read(config, changes, env=env, **options, **numbers)
+    supplied = {"env": env, "encoder": encoder, "episodes": episodes}
+    request = None if resume else TrainRequest.read(config, changes, **supplied, **settings)
     common.use_compilation_cache()
 
     with common.progress_bar() as bar:
         reporter = _Reporter(bar)
         try:
-            run = request.train(reporter) if request else _resume(resume, env, reporter)
+            run = request.train(reporter) if request else _resume(resume, supplied, reporter)
         except KeyboardInterrupt:
             if reporter.path:
                 bar.console.print(f"Stopped. Continue with: {_resume_command(reporter.path)}")
@@ -81,16 +93,19 @@ def train(
 def _resume_command(run: Path) -> str:
     from tailwise.runs.folder import RunFolder
 
-    env = RunFolder(run).record().env.name
-    return shlex.join(["tailwise", "train", "--resume", str(run), *["--env", env] * (":" in env)])
+    record = RunFolder(run).record()
+    encoder = record.agent.settings.get("network", {}).get("encoder")
+    own = ["--env", record.env.name] * (":" in record.env.name)
+    own += ["--encoder", encoder["name"]] if encoder else []
+    return shlex.join(["tailwise", "train", "--resume", str(run), *own])
 
 
-def _resume(run: Any, env: str | None, reporter: "_Reporter") -> Any:
+def _resume(run: Any, supplied: dict[str, Any], reporter: "_Reporter") -> Any:
     from tailwise.api.training import resume
     from tailwise.runs.folder import RunFolder
 
     os.environ["PJRT_NPROC"] = str(RunFolder(run).record().threads)  # read when XLA first runs
-    return resume(run, env=env, on_progress=reporter)
+    return resume(run, **supplied, on_progress=reporter)
 
 
 class _Reporter:
@@ -108,6 +123,9 @@ class _Reporter:
             self.bar.console.print(
                 f"Training in {self.path}: {', '.join([f'{progress.total_steps:,} steps', *risks])}"
             )
+            if progress.tuned:
+                settings = (f"{key}={dumps(value)}" for key, value in progress.tuned.items())
+                self.bar.console.print(f"Tuned for this task: {', '.join(settings)}")
             return
         if not math.isnan(row.greedy_return):
             self.greedy = _scores(row.greedy_return, row.greedy_failure_rate)

@@ -82,7 +82,6 @@ class Highway(Environment[Road]):
 
     can_fail: ClassVar[bool] = True
     observes_cars: ClassVar[bool] = True
-    fits_one_kernel: ClassVar[bool] = True
     inputs: ClassVar[dict[str, Any]] = {"autopilot": False}
 
     lanes: Annotated[int, Field(ge=1, le=12)] = 4

@@ -16,7 +16,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from jaxtyping import Array, Float
 
-from tailwise.compiled import jit, one_kernel, thread_count
+from tailwise.compiled import Packing, jit, one_kernel, thread_count
 from tailwise.envs.protocol import Environment
 
 SMALLEST_SHARD, LARGEST_SHARD = 128, 256
@@ -47,16 +47,14 @@ class Programs:
 
     def unpack(self, words: Any) -> Held:
         """Works on NumPy and JAX arrays alike."""
-        leaves, start = [], 0
-        for shape in jax.tree.leaves(self._shapes):
-            piece = words[start : start + shape.size].view(_word(shape.dtype))
-            leaves.append(piece.astype(shape.dtype).reshape(shape.shape))
-            start += shape.size
-        return jax.tree.unflatten(jax.tree.structure(self._shapes), leaves)
+        return self._packing.unpack([words])
 
     @functools.cached_property
-    def _shapes(self) -> Held:
-        return jax.eval_shape(self._first, np.zeros(2, np.uint32))
+    def _packing(self) -> Packing:
+        return Packing(jax.eval_shape(self._first, np.zeros(2, np.uint32)), largest=math.inf)
+
+    def _pack(self, held: Held) -> Array:
+        return self._packing.pack(held)[0]
 
     def _first(self, seed: Array) -> Held:
         first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
@@ -65,28 +63,32 @@ class Programs:
 
     def _begin(self, seed: Array) -> tuple[Array, Array]:
         held = self._first(seed)
-        return _pack(held), self.env.observe(held.state)
+        return self._pack(held), self.env.observe(held.state)
 
     def _restart(self, words: Array, mask: Array) -> tuple[Array, Array]:
         held, (key,) = self.unpack(words).with_keys(1)
         state = self.env.restart(held.state, mask, key)
-        return _pack(held._replace(state=state, done=held.done & ~mask)), self.env.observe(state)
+        return self._pack(held._replace(state=state, done=held.done & ~mask)), self.env.observe(
+            state
+        )
 
     def _step(self, words: Array, controls: Float[Array, "batch control"]) -> tuple[Array, Array]:
-        move = one_kernel(self._move) if self.env.fits_one_kernel else self._move
-        words, figures, shown = move(words, controls)
+        words, figures, shown = one_kernel(self._move)(words, controls)
         observations = [self.env.observe(state).reshape(self.count, -1) for state in shown]
         return words, jnp.hstack([figures, *observations], dtype=jnp.float32)
 
     def _move(self, words: Array, controls: Array) -> tuple[Array, Array, list[Any]]:
         """The new words, the outcome's figures, and the states that are to be observed."""
         env, (held, (advance_key, restart_key)) = self.env, self.unpack(words).with_keys(2)
-        action, *others = controls.T
+        actions = env.spaces.actions
+        action, others = jnp.split(controls, [controls.shape[1] - len(env.inputs)], axis=1)
+        like = actions.to_env(jnp.asarray(actions.zeros(self.count)))
+        action = action.reshape(like.shape).astype(like.dtype)
         inputs = {
             name: given.astype(jnp.result_type(default))
-            for (name, default), given in zip(env.inputs.items(), others, strict=True)
+            for (name, default), given in zip(env.inputs.items(), others.T, strict=True)
         }
-        state, outcome = env.advance(held.state, action.astype(jnp.int32), advance_key, **inputs)
+        state, outcome = env.advance(held.state, action, advance_key, **inputs)
         reached = []
         if self.mode is AutoresetMode.NEXT_STEP:
             state = env.restart(state, held.done, restart_key)
@@ -96,16 +98,7 @@ class Programs:
             state = env.restart(state, outcome.done, restart_key)
         self.figures = tuple(outcome.figures())
         figures = jnp.stack(list(outcome.figures().values()), axis=1, dtype=jnp.float32)
-        return _pack(held._replace(state=state, done=outcome.done)), figures, [state, *reached]
-
-
-def _pack(held: Held) -> Array:
-    leaves = jax.tree.leaves(held)
-    return jnp.concatenate([x.astype(_word(x.dtype)).view(np.int32).ravel() for x in leaves])
-
-
-def _word(dtype: np.dtype[Any]) -> type:
-    return {"f": np.float32, "u": np.uint32}.get(dtype.kind, np.int32)
+        return self._pack(held._replace(state=state, done=outcome.done)), figures, [state, *reached]
 
 
 _programs = functools.lru_cache(maxsize=32)(Programs)
@@ -140,7 +133,7 @@ class Batch:
         return self._run(self.programs.restart, mask)
 
     def step(self, controls: Float[np.ndarray, "batch control"]) -> np.ndarray:
-        """Takes the action, then the environment's inputs.
+        """Takes the flattened action, then the environment's inputs.
 
         Gives a row for each episode: `programs.figures`, the flattened observation, and after a
         same-step autoreset the one that the action led to.

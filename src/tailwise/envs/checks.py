@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError
@@ -19,10 +19,11 @@ def check_environment(env: Environment[Any]) -> None:
 
 def _declaration_problem(env: Environment[Any]) -> str | None:
     spaces = env.observation_space, env.action_space
-    if not all(map(isinstance, spaces, (gymnasium.spaces.Box, gymnasium.spaces.Discrete))):
-        return (
-            f"it must have Box observations and Discrete actions, not {spaces[0]} and {spaces[1]}."
-        )
+    for space in spaces:
+        if not isinstance(space, gymnasium.spaces.Box | gymnasium.spaces.Discrete):
+            return f"a native environment's spaces must be Box or Discrete, not {space}."
+    if env.reward_range and not np.isfinite(env.reward_range).all():
+        return "its reward_range must be finite. Leave it out if the rewards have no bounds."
     try:
         hash(env)
     except TypeError:
@@ -31,10 +32,13 @@ def _declaration_problem(env: Environment[Any]) -> str | None:
 
 
 def _shape_problem(env: Environment[Any]) -> str | None:
+    actions = env.spaces.actions
+
     def one_step() -> Any:
         key = jax.random.key(0)
         state = env.reset(key, 2)
-        return env.observe(state), env.advance(state, jnp.zeros(2, jnp.int32), key)[1]
+        action = jax.numpy.asarray(actions.zeros(2))
+        return env.observe(state), env.advance(state, actions.to_env(action), key)[1]
 
     observation, outcome = jax.eval_shape(one_step)
     if observation.shape[1:] != env.observation_space.shape:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Shaped
+from jaxtyping import Array, Bool, Int, Shaped
 from pydantic import PositiveInt
 
 from tailwise.envs.protocol import Environment, Outcome
@@ -49,11 +49,11 @@ class EpisodicEnvironment(Environment[Episodes]):
             jax.vmap(self.begin)(jax.random.split(key, count)), jnp.zeros(count, "int32")
         )
 
-    def observe(self, state: Episodes) -> Float[Array, "batch ..."]:
-        return jax.vmap(self.see)(state.states).astype(jnp.float32)
+    def observe(self, state: Episodes) -> Shaped[Array, "batch ..."]:
+        return jax.vmap(self.see)(state.states).astype(self.spaces.parts[0].dtype)
 
     def advance(
-        self, state: Episodes, action: Shaped[Array, " batch"], key: Array
+        self, state: Episodes, action: Shaped[Array, "batch ..."], key: Array
     ) -> tuple[Episodes, Outcome]:
         moved = jax.vmap(self.move)(state.states, action, jax.random.split(key, len(action)))
         states = jax.tree.map(_in_type_of, moved.state, state.states)

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Shaped, UInt8
 
+from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError
 from tailwise.settings import Settings
 
@@ -40,9 +41,9 @@ class Step(NamedTuple):
     """A step that restarts the episodes which it ends."""
 
     outcome: Outcome
-    reached: Float[Array, "batch ..."]
+    reached: Shaped[Array, "batch ..."]
     """Where the action led: the true last observation, if it ended the episode."""
-    observation: Float[Array, "batch ..."]
+    observation: Shaped[Array, "batch ..."]
     """What to act on next: the first observation of a new episode, if one began."""
 
 
@@ -58,34 +59,41 @@ class Environment(Settings, Generic[State]):
     observes_cars: ClassVar[bool] = False
     """Whether observations have the ego car's row, then a row for each of the others, in no
     meaningful order, with presence in the first column. A network can pool over such rows."""
-    fits_one_kernel: ClassVar[bool] = False
-    """Whether `advance` and `restart` keep to what `compiled.one_kernel` allows."""
     inputs: ClassVar[dict[str, Any]] = {}
     """Keyword inputs that `advance` takes besides the action, with their defaults."""
 
     @property
     @abstractmethod
-    def observation_space(self) -> gymnasium.spaces.Box: ...
+    def observation_space(self) -> gymnasium.spaces.Box | gymnasium.spaces.Discrete: ...
 
     @property
     @abstractmethod
-    def action_space(self) -> gymnasium.spaces.Discrete: ...
+    def action_space(self) -> gymnasium.spaces.Box | gymnasium.spaces.Discrete: ...
 
     @property
-    @abstractmethod
-    def reward_range(self) -> tuple[float, float]:
-        """The least and the most that one step can pay."""
+    def reward_range(self) -> tuple[float, float] | None:
+        """The least and the most that one step can pay, if that is known."""
+        return None
+
+    @property
+    def spaces(self) -> Spaces:
+        masked = type(self).allowed is not Environment.allowed
+        return Spaces.of_gymnasium(self.observation_space, self.action_space, masked=masked)
+
+    def allowed(self, observation: Any) -> Bool[Array, "batch action"] | None:
+        """Override it to mask discrete actions. It gets a NumPy or JAX batch of observations."""
+        return None
 
     @abstractmethod
     def reset(self, key: Array, count: int) -> State:
         """Begin `count` episodes."""
 
     @abstractmethod
-    def observe(self, state: State) -> Float[Array, "batch ..."]: ...
+    def observe(self, state: State) -> Shaped[Array, "batch ..."]: ...
 
     @abstractmethod
     def advance(
-        self, state: State, action: Shaped[Array, " batch"], key: Array
+        self, state: State, action: Shaped[Array, "batch ..."], key: Array
     ) -> tuple[State, Outcome]:
         """Take one step in every episode, and restart none."""
 
@@ -94,7 +102,7 @@ class Environment(Settings, Generic[State]):
         """Begin new episodes at the marked places of the batch."""
 
     def step(
-        self, state: State, action: Shaped[Array, " batch"], key: Array, **inputs: Any
+        self, state: State, action: Shaped[Array, "batch ..."], key: Array, **inputs: Any
     ) -> tuple[State, Step]:
         """Advance, then restart the episodes that ended. `inputs` go to `advance`."""
         advance_key, restart_key = jax.random.split(key)

@@ -1,5 +1,6 @@
 """Trees of arrays in safetensors files. Nothing is pickled."""
 
+import shutil
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,8 +21,19 @@ def save_tree(path: Path, tree: Any, metadata: dict[str, str]) -> None:
         _name(place): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf, order="C")
         for place, leaf in jax.tree.leaves_with_path(tree)
     }
-    # `save_file` would make a file that only its owner can read, and leave a stray one if killed.
-    path.write_bytes(safetensors.numpy.save(arrays, metadata))
+    # `save_file` copies no array, but its file is private, and if killed it leaves a stray one.
+    scratch = path.with_name(".saving")
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        path.touch()
+        safetensors.numpy.save_file(arrays, scratch / "arrays", metadata)
+        shutil.copymode(path, scratch / "arrays")
+        (scratch / "arrays").replace(path)
+    except safetensors.SafetensorError as error:
+        raise OSError(str(error)) from None
+    finally:
+        shutil.rmtree(scratch)
 
 
 def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
@@ -35,7 +47,7 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
                 f"{path} does not belong to this run: {_name(place)} is {found.dtype} of shape "
                 f"{found.shape}, where the settings give {wanted.dtype} of shape {wanted.shape}."
             )
-        return found
+        return jax.device_put(found, may_alias=False)  # one at a time, so memory peaks low
 
     try:
         with safetensors.safe_open(path, framework="numpy") as file:

@@ -1,27 +1,30 @@
 """Scoring a policy on fresh episodes, with intervals."""
 
 import dataclasses
+import inspect
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode
 
 from tailwise.envs.bridge import GymnasiumVectorEnv
+from tailwise.envs.failures import Failure
+from tailwise.envs.foreign import ForeignBatch
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError
 from tailwise.risk import CVaR, Interval, Mean, estimate, proportion_interval
 from tailwise.runs.policy import Predictor, batch_size
 
 TAIL = CVaR(0.25)
-FAILURE_KEYS = ("failure", "crashed")
-"""The entries of `info` that mark a failure: Tailwise's own, and highway-env's."""
-LONGEST_EPISODE = 1_000_000
+LONGEST_EPISODE = 100_000
+"""Steps after which an episode is taken to be endless, and is cut short."""
 
 
 class Episodes(NamedTuple):
-    """An entry for each episode. `failed` and `speed` are NaN where `info` never gave them."""
+    """An entry for each episode. `failed` and `speed` are NaN where `info` did not give them."""
 
     returns: np.ndarray
     lengths: np.ndarray
@@ -56,7 +59,7 @@ class Evaluation:
         speed = float(episodes.speed.sum() / episodes.lengths.sum())
         return cls(
             episodes=count,
-            mean_return=mean.value,
+            mean_return=float(episodes.returns.mean()),  # exact, where all episodes pay the same
             return_interval=mean.interval,
             cvar_return=tail.value,
             cvar_interval=tail.interval,
@@ -77,14 +80,15 @@ class Evaluation:
         }
 
 
-def native_batch(env: Environment[Any], episodes: int) -> GymnasiumVectorEnv:
+def native_batch(env: Environment[Any], episodes: int) -> ForeignBatch:
     """A batch for playing this many episodes, of a size that a policy takes in one piece."""
-    return GymnasiumVectorEnv(env, batch_size(episodes), AutoresetMode.DISABLED)
+    envs = GymnasiumVectorEnv(env, batch_size(episodes), AutoresetMode.DISABLED)
+    return ForeignBatch(envs, Failure())
 
 
 def play_episodes(
     policy: Predictor,
-    envs: VectorEnv[Any, Any, Any],
+    batch: ForeignBatch,
     count: int,
     seed: int,
     on_progress: Callable[[int], None] = lambda finished: None,
@@ -94,59 +98,50 @@ def play_episodes(
     Taking episodes as they finish would favour the short ones, which are the failures.
     """
     waves = []
-    for first in range(0, count, envs.num_envs):
+    for first in range(0, count, batch.count):
         # Hashed, so that neighbouring seeds share no episodes with each other or with training.
-        wave_seed = int(np.random.SeedSequence([seed, first]).generate_state(1)[0] >> 2)
-        waves.append(_play_wave(policy, envs, wave_seed, min(envs.num_envs, count - first)))
-        on_progress(min(first + envs.num_envs, count))
+        batch.reset(int(np.random.SeedSequence([seed, first]).generate_state(1)[0] >> 2))
+        wave, ended = _play_wave(policy, batch, min(batch.count, count - first))
+        waves.append(wave)
+        on_progress(min(first + batch.count, count))
+        if not ended:
+            warnings.warn(
+                f"an episode had not ended after {LONGEST_EPISODE:,} steps, so it was cut there "
+                "and no more were begun. Give the environment a time limit, as with "
+                "--set env.max_episode_steps=1000.",
+                stacklevel=3,
+            )
+            break
     return Episodes(*map(np.concatenate, zip(*waves, strict=True)))
 
 
-def _play_wave(
-    policy: Predictor, envs: VectorEnv[Any, Any, Any], seed: int, count: int
-) -> Episodes:
-    size = envs.num_envs
+def _play_wave(policy: Predictor, batch: ForeignBatch, count: int) -> tuple[Episodes, bool]:
+    """The episodes, and whether they all came to an end."""
+    size = batch.count
     played = Episodes(np.zeros(size), np.zeros(size), np.full(size, np.nan), np.full(size, np.nan))
     running = np.arange(size) < count
     # Ours can step on past an end; Gymnasium's own refuse to until they are reset.
-    no_autoreset = envs.metadata.get("autoreset_mode") is AutoresetMode.DISABLED
-    steps_on = no_autoreset and isinstance(envs, GymnasiumVectorEnv)
-    observation, _ = envs.reset(seed=seed)
-    for step in range(1, LONGEST_EPISODE + 1):
-        action, _ = policy.predict(observation, deterministic=True)
-        observation, reward, terminated, truncated, info = envs.step(action)
-        if not np.isfinite(reward[running]).all():
-            raise InputError(f"the reward at step {step} of an episode is not finite.")
-        played.returns[running] += reward[running]
+    steps_on = batch.mode is AutoresetMode.DISABLED and isinstance(batch.envs, GymnasiumVectorEnv)
+    takes_masks = "action_masks" in inspect.signature(policy.predict).parameters
+    for length in range(1, LONGEST_EPISODE + 1):
+        observation, allowed = batch.seen
+        masks = {}
+        if allowed is not None and takes_masks:
+            masks["action_masks"] = allowed | ~running[:, None]
+        step = batch.advance(policy.predict(observation, deterministic=True, **masks)[0])
+        if not np.isfinite(step.reward[running]).all():
+            raise InputError(f"the reward at step {length} of an episode is not finite.")
+        played.returns[running] += step.reward[running]
         played.lengths[running] += 1
-        for key in FAILURE_KEYS:
-            np.fmax(played.failed, _reported(info, key, size), out=played.failed, where=running)
-        speed = _reported(info, "speed", size)
-        np.add(np.nan_to_num(played.speed), speed, out=played.speed, where=running)
-        done = terminated | truncated
+        np.fmax(played.failed, batch.failure(step), out=played.failed, where=running)
+        speed = step.reported("speed")
+        np.add(played.speed if length > 1 else 0, speed, out=played.speed, where=running)
+        done = step.terminated | step.truncated
         running &= ~done
         if not running.any():
-            return Episodes(*(values[:count] for values in played))
-        if steps_on:
-            observation[~running] = 0  # past its end, an episode's state need not make sense
-        elif no_autoreset and done.any():
-            observation, _ = envs.reset(options={"reset_mask": done})
-    raise InputError(
-        f"an episode had not ended after {LONGEST_EPISODE:,} steps. "
-        "Wrap the environment in gymnasium.wrappers.TimeLimit."
-    )
-
-
-def _reported(info: Any, key: str, size: int) -> np.ndarray:
-    """One number of each environment's `info` for the step just taken, or NaN."""
-    if not isinstance(info, dict):
-        raise InputError("evaluation needs `info` as a dictionary. Leave out DictInfoToList.")
-    values = np.full(size, np.nan)
-    for source in (info, info.get("final_info", {})):  # a same-step reset moves it to the second
-        given = np.asarray(source.get(key, ()))
-        if given.shape == (size,):
-            if key in FAILURE_KEYS:
-                given = given.astype(bool)  # such as "fell"
-            if given.dtype.kind in "biuf":
-                values = np.where(source.get(f"_{key}", True), given, values)
-    return values
+            break
+        if steps_on:  # past its end, an episode's state need not make sense
+            step.observation[~running] = step.observation[running.argmax()]
+        else:
+            batch.restart(done)
+    return Episodes(*(values[:count] for values in played)), not running.any()

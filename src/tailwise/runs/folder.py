@@ -8,7 +8,7 @@ import os
 import platform
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import filelock
 
@@ -27,12 +27,23 @@ class Named(Settings):
     settings: dict[str, Any]
 
 
+class NamedEnvironment(Named):
+    """The `settings` of a Gymnasium environment are the keywords that it is made with."""
+
+    origin: Literal["native", "name", "object"] = "native"
+    """An object was handed over in Python, and cannot be made again from its name."""
+    failure: str | None = None
+    """The user's rule for what counts as one."""
+
+
 class Record(Settings):
     """`run.json`: all that was decided before training began."""
 
     format: int = FORMAT
-    env: Named
+    env: NamedEnvironment
     agent: Named
+    tuned: dict[str, Any]
+    """The agent's settings that came from the tuned ones for the task, by dotted keys."""
     task: Task
     seed: int
     threads: int

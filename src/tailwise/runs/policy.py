@@ -8,8 +8,9 @@ import gymnasium
 import jax
 import numpy as np
 
-from tailwise.agents.protocol import Agent, Task
-from tailwise.compiled import jit
+from tailwise.agents.protocol import Agent, Situation, Task
+from tailwise.compiled import jit, one_kernel
+from tailwise.envs.spaces import MASK_KEY, Observation, Part
 from tailwise.errors import InputError
 
 LARGEST_BATCH = 512
@@ -44,13 +45,15 @@ class Policy:
         state: Any = None,
         episode_start: Any = None,
         deterministic: bool = True,
+        action_masks: Any = None,
     ) -> tuple[Any, None]:
         """The best action, and `None` where Stable-Baselines3 returns a recurrent state.
 
-        With `deterministic=False` it explores as it did at the end of training.
+        With `deterministic=False` it explores as it did at the end of training. A policy that was
+        trained with `action_masks` needs them, unless they are part of the observation.
         """
-        batch, single = self._checked(observation)
-        if deterministic and len(batch) == 1:
+        batch, single = self._checked(observation, action_masks, needs_masks=self.task.masked)
+        if deterministic and len(batch.parts[0]) == 1:
             actions = np.asarray(self._decide_one(batch))
         elif deterministic:
             actions = self._in_pieces(self._decide, batch)
@@ -58,7 +61,7 @@ class Policy:
             actions = self._in_pieces(
                 lambda *inputs: self._explore(*inputs, self._random.integers(2**31)), batch
             )
-        actions = actions.astype(np.int64) + self.task.first_action
+        actions = self.task.actions.to_env(actions)
         return actions[0] if single else actions, None
 
     def explain(self, observation: Any) -> Any:
@@ -70,32 +73,76 @@ class Policy:
     @functools.cached_property
     def _decide_one(self) -> Any:
         """With the weights compiled in: passing them would take as long as the decision."""
-        return jit(functools.partial(self.agent.decide, self.task, self.model))
+        return jit(one_kernel(functools.partial(self.agent.decide, self.task, self.model)))
 
-    def _in_pieces(self, program: Any, batch: np.ndarray) -> Any:
-        size = batch_size(len(batch))
-        padded = np.resize(batch, (-(-len(batch) // size), size, *batch.shape[1:]))
-        pieces = [program(self.model, piece) for piece in padded]
-        return jax.tree.map(lambda *parts: np.concatenate(parts)[: len(batch)], *pieces)
+    def _in_pieces(self, program: Any, batch: Observation) -> Any:
+        count = len(batch.parts[0])
+        size = batch_size(count)
+        if count == size:
+            return jax.tree.map(np.array, program(self.model, batch))
+        rows = np.resize(np.arange(count), (-(-count // size), size))
+        pieces = [program(self.model, jax.tree.map(lambda x, i=i: x[i], batch)) for i in rows]
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)
 
-    def _checked(self, observation: Any) -> tuple[np.ndarray, bool]:
-        shape = self.task.observation_shape
-        try:
-            array = np.asarray(observation, np.float32)
-        except (TypeError, ValueError):
+    def _checked(
+        self, observation: Any, masks: Any = None, *, needs_masks: bool = False
+    ) -> tuple[Observation, bool]:
+        """As a batch, and whether it was a single observation."""
+        arrays, batch = [], None
+        for part in self.task.parts:
+            array = _checked_part(part, observation)
+            leading = array.shape[: array.ndim - len(part.shape)]
+            if batch not in (None, leading):
+                raise InputError(f"the {part.name} is not of the same batch as the other parts.")
+            arrays.append(array if leading else array[None])
+            batch = leading
+        if masks is None and self.task.masked and isinstance(observation, dict):
+            masks = observation.get(MASK_KEY)
+        if masks is None and needs_masks:
             raise InputError(
-                f"an observation must be an array of shape {shape}, got {observation!r:.80}. "
-                "Gymnasium's reset returns a pair: pass its first item."
-            ) from None
-        single = array.shape == shape
-        if not single and (array.shape[1:] != shape or not array.size):
-            raise InputError(
-                f"this policy takes an observation of shape {shape}, or a batch of them; "
-                f"got shape {array.shape}."
+                "this policy was trained with action masks, and has learned nothing of forbidden "
+                "actions. Pass action_masks."
             )
-        if not np.isfinite(array).all():
-            raise InputError("the observation holds NaN or infinity, so no action is safe.")
-        return array[None] if single else array, single
+        allowed = None if masks is None else self._checked_masks(masks, batch or ())
+        return Observation(tuple(arrays), allowed), not batch
+
+    def _checked_masks(self, masks: Any, batch: tuple[int, ...]) -> np.ndarray:
+        actions, allowed = self.task.actions, np.asarray(masks) != 0
+        if actions.kind != "discrete":
+            raise InputError("only discrete actions can be masked.")
+        if allowed.shape != (*batch, actions.size):
+            raise InputError(
+                f"action_masks must have shape {(*batch, actions.size)}, got {allowed.shape}."
+            )
+        if not allowed.any(axis=-1).all():
+            raise InputError("an action mask allows no action.")
+        return allowed.reshape(-1, actions.size)
+
+
+def _checked_part(part: Part, observation: Any) -> np.ndarray:
+    try:
+        array = np.asarray(part.pick(observation))
+        if array.dtype != part.dtype:
+            array = array.astype(np.float64 if part.labels else np.float32)
+    except (TypeError, ValueError, LookupError):
+        raise InputError(
+            f"the {part.name} must be an array of shape {part.shape}, but the policy was given "
+            f"{observation!r:.80}. Gymnasium's reset returns a pair: pass its first item."
+        ) from None
+    if array.shape != part.shape and (array.shape[1:] != part.shape or not array.size):
+        raise InputError(
+            f"this policy takes an {part.name} of shape {part.shape}, or a batch of them; "
+            f"got shape {array.shape}."
+        )
+    if not part.is_sound(array).all():
+        problem = f"it must be an {part}" if part.labels else "it holds NaN or infinity"
+        raise InputError(f"no action is safe for this {part.name}: {problem}.")
+    if array.dtype == part.dtype:
+        return array
+    kept = array.astype(part.dtype)
+    if kept.dtype.kind != "f" and not np.array_equal(kept, array):
+        raise InputError(f"the {part.name} must hold whole numbers that fit in {part.dtype}.")
+    return kept
 
 
 @functools.lru_cache(maxsize=32)
@@ -103,7 +150,10 @@ def _programs(agent: Agent[Any, Any, Any], task: Task) -> tuple[Any, Any, Any]:
     """They take the model as an argument, so the policies of one run share them."""
 
     def explore(model: Any, observation: Any, seed: Any) -> Any:
-        return agent.act(task, model, observation, jax.numpy.ones(()), jax.random.key(seed))[0]
+        count = len(observation.parts[0])
+        mood = np.zeros((count, agent.mood_size(task)), np.float32)
+        situation = Situation(observation, np.ones(count, bool), mood, jax.numpy.ones(()))  # type: ignore[arg-type]
+        return agent.act(task, model, situation, jax.random.key(seed)).action
 
     decide, explain = (functools.partial(method, task) for method in (agent.decide, agent.explain))
     return jit(decide), jit(explain), jit(explore)
@@ -121,11 +171,14 @@ class FixedPolicy:
 
 
 class RandomPolicy:
-    """Actions drawn uniformly from a batched action space."""
+    """Actions drawn uniformly from a batched action space, or from those that are allowed."""
 
     def __init__(self, space: gymnasium.Space[Any], seed: int) -> None:
         self.space = space
         space.seed(seed)
 
-    def predict(self, observation: Any, *, deterministic: bool = True) -> tuple[Any, None]:
-        return self.space.sample(), None
+    def predict(
+        self, observation: Any, *, deterministic: bool = True, action_masks: Any = None
+    ) -> tuple[Any, None]:
+        masks = None if action_masks is None else tuple(action_masks.astype(np.int8))
+        return self.space.sample(masks), None

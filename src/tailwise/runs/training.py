@@ -15,17 +15,23 @@ from tailwise.errors import InputError
 from tailwise.runs.checkpoints import load_tree, save_tree
 from tailwise.runs.evaluation import native_batch, play_episodes
 from tailwise.runs.folder import Record, RunFolder, replacing
-from tailwise.runs.loop import FAULTS, NO_FAULT, Loop, Tally, TrainingState
+from tailwise.runs.ledger import NO_FAULT, Tally, fault_names
+from tailwise.runs.loop import Loop, TrainingState
 from tailwise.runs.metrics import MetricsLog, Row
+from tailwise.runs.native_loop import NativeLoop
 from tailwise.runs.policy import Policy
 
 CHECKPOINT_SECONDS = 10.0
+QUICK_SAVE_SECONDS = 0.5
+"""A checkpoint that takes longer to write, as with images, is written that much less often."""
 BURST_SECONDS = 0.25
 """About how long the compiled loop runs before the host looks at the clock and for Ctrl-C."""
 METRICS_ROWS = 200
 CHECK_EPISODES, CHECK_SEED = 512, 2**32  # a seed that no user's evaluation can have
 STEPS_PER_CHECKED_STEP = 32
 """The greedy policy is checked as often as this ratio of training to checking allows."""
+OnRow = Callable[[Row, Any], None]
+"""Takes a new row of metrics, and the model, which lasts only until it returns."""
 
 
 class Training:
@@ -39,9 +45,13 @@ class Training:
         self.round_steps = loop.agent.round_steps
         self.last_round = record.task.steps // self.round_steps
         self.rounds_per_row = math.ceil(self.last_round / METRICS_ROWS)
-        self.resumed_from = 0
+        self.resumed_from, self._stop = 0, threading.Event()
 
-    def run(self, on_row: Callable[[Row], None]) -> tuple[Any, list[Row]]:
+    def stop(self) -> None:
+        """End this sitting early, as if it were the end of training."""
+        self._stop.set()
+
+    def run(self, on_row: OnRow) -> tuple[Any, list[Row]]:
         """The final model, and every row of metrics."""
         self._began = time.monotonic()
         with self.loop.running():
@@ -57,12 +67,11 @@ class Training:
         state, saved = load_tree(self.folder.checkpoint, self.loop.shapes)
         self._began -= float(saved["seconds"])
         self.resumed_from = int(saved["steps"])
-        return jax.device_put(state, may_alias=False), int(saved["rows"])
+        return state, int(saved["rows"])
 
-    def _train(
-        self, state: TrainingState, log: MetricsLog, on_row: Callable[[Row], None]
-    ) -> TrainingState:
-        done, burst, saved_at = self.resumed_from // self.round_steps, 1, time.monotonic()
+    def _train(self, state: TrainingState, log: MetricsLog, on_row: OnRow) -> TrainingState:
+        done, burst = self.resumed_from // self.round_steps, 1
+        save_at = time.monotonic() + CHECKPOINT_SECONDS
         with _deferring_interrupts() as interrupted:
             while done < self.last_round:
                 row_ends = min(
@@ -75,42 +84,48 @@ class Training:
                 burst = max(1, min(2 * burst, int(rounds * BURST_SECONDS / (now - started + 1e-9))))
                 if done == row_ends:
                     state = self._log(state, log, done * self.round_steps)
-                stopping = interrupted.is_set()
-                if stopping or done == self.last_round or now - saved_at >= CHECKPOINT_SECONDS:
+                    on_row(log.rows[-1], state.model)
+                stopping = interrupted.is_set() or self._stop.is_set()
+                if stopping or done == self.last_round or now >= save_at:
+                    started = time.monotonic()
                     self._save(state, log, done * self.round_steps)
-                    saved_at = now
-                if stopping:
+                    saving = time.monotonic() - started
+                    save_at = started + CHECKPOINT_SECONDS * max(1, saving / QUICK_SAVE_SECONDS)
+                if interrupted.is_set():
                     raise KeyboardInterrupt
-                if done == row_ends:
-                    on_row(log.rows[-1])
+                if stopping:
+                    break
         return state
 
     def _log(self, state: TrainingState, log: MetricsLog, steps: int) -> TrainingState:
         """Write a row, and start the next tally from zero."""
-        tally = Tally(*(np.asarray(sums, np.float64).sum() for sums in state.world.tally))
+        ledger = state.world.ledger
+        tally = Tally(*np.asarray(ledger.tally, np.float64).sum(axis=1))
         losses, passes = np.asarray(state.losses).tolist()
         row = Row(
             steps=steps,
             seconds=round(time.monotonic() - self._began, 2),
             episodes=int(tally.episodes),
             failures=int(tally.failures),
-            failure_rate=_ratio(tally.failures, tally.episodes * self.loop.env.can_fail),
+            failure_rate=_ratio(tally.failures, tally.episodes * self.loop.can_fail),
             mean_return=_ratio(tally.returns, tally.episodes),
             mean_length=_ratio(tally.lengths, tally.episodes),
-            mean_reward=_ratio(tally.reward, steps - (log.rows[-1].steps if log.rows else 0)),
+            mean_reward=_ratio(tally.reward, tally.steps),
             loss=_ratio(losses, passes),
         )
         log.append(self._with_check(row, log.rows, state.model))
         tally, losses = jax.device_put(
-            jax.tree.map(np.zeros_like, (state.world.tally, state.losses)), may_alias=False
+            jax.tree.map(np.zeros_like, (ledger.tally, state.losses)), may_alias=False
         )
-        return state._replace(world=state.world._replace(tally=tally), losses=losses)
+        world = state.world._replace(ledger=ledger._replace(tally=tally))
+        return state._replace(world=world, losses=losses)
 
     def _with_check(self, row: Row, earlier: list[Row], model: Any) -> Row:
         """Add the greedy policy's scores, if they are due. Exploration hides how good it is."""
         last = next((old for old in reversed(earlier) if not math.isnan(old.greedy_length)), None)
         since, length = (last.steps, last.greedy_length) if last else (0, row.mean_length)
-        if not row.steps - since >= STEPS_PER_CHECKED_STEP * CHECK_EPISODES * length:
+        due = row.steps - since >= STEPS_PER_CHECKED_STEP * CHECK_EPISODES * length
+        if not (due and isinstance(self.loop, NativeLoop)):
             return row
         policy = Policy(self.loop.agent, self.record.task, model)
         envs = native_batch(self.loop.env, CHECK_EPISODES)
@@ -132,7 +147,8 @@ class Training:
             save_tree(partial, state, {name: str(value) for name, value in saved.items()})
 
     def _refuse_faults(self, state: TrainingState) -> None:
-        step, fault = min(zip(np.asarray(state.world.faults).tolist(), FAULTS, strict=True))
+        steps = np.asarray(state.world.ledger.faults).tolist()
+        step, fault = min(zip(steps, fault_names(self.record.task), strict=True))
         if step != NO_FAULT:
             raise InputError(
                 f"at step {step:,} of {self.record.env.name}, {fault}. "

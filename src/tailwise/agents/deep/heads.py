@@ -9,20 +9,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from tailwise.agents.deep.bounds import Bounds
 from tailwise.compiled import ascending, largest, total
-from tailwise.errors import InputError, suggestion
-from tailwise.settings import SettingError, Settings
+from tailwise.settings import SettingError, Settings, by_kind
 
 Atoms = Float[Array, "atom ..."]
-Bounds = tuple[float, float]
-"""The lowest and highest return that the task allows."""
 TINY = 1e-12
 
 
 class Distribution(NamedTuple):
-    """Returns from worst to best, with their probabilities. The two broadcast together."""
+    """Returns, with their probabilities. The two broadcast together."""
 
     values: Atoms
     masses: Atoms
@@ -47,8 +45,8 @@ class Categorical(Settings):
 
     atoms: AtomCount
     kind: Literal["categorical"] = "categorical"
-    support: Bounds | None = None
-    """The first and last atom. By default they enclose every return that the task allows."""
+    support: tuple[float, float] | None = None
+    """The first and last atom. By default they enclose every return that the task has shown."""
 
     def __init__(self, atoms: int = 51, **settings: Any) -> None:
         super().__init__(atoms=atoms, **settings)  # type: ignore[call-arg]
@@ -59,15 +57,15 @@ class Categorical(Settings):
             raise SettingError("support", f"the low end must come first, got {self.support}.")
         return self
 
-    def distribution(self, outputs: Atoms, bounds: Bounds) -> Distribution:
+    def distribution(self, outputs: Atoms, bounds: Bounds, *, ordered: bool = True) -> Distribution:
         odds = jax.lax.optimization_barrier(jnp.exp(outputs - largest(outputs)))
         masses = odds * (1 / total(odds))
-        return Distribution(_column(np.linspace(*self.support or bounds, self.atoms), odds), masses)
+        values = bounds.low + bounds.width * np.linspace(0, 1, self.atoms)
+        return Distribution(_column(values, odds), masses)
 
     def target(self, returns: Distribution, bounds: Bounds) -> Atoms:
         """Share each return's mass between the two atoms around it."""
-        low, high = self.support or bounds
-        places = jnp.clip((returns.values - low) / (high - low), 0, 1) * (self.atoms - 1)
+        places = jnp.clip((returns.values - bounds.low) / bounds.width, 0, 1) * (self.atoms - 1)
         places, masses = jax.lax.optimization_barrier((places, returns.masses))
         distances = jnp.abs(places[:, None] - _column(np.arange(self.atoms), masses))
         return total(masses[:, None] * jnp.maximum(1 - distances, 0))
@@ -77,7 +75,7 @@ class Categorical(Settings):
         logits = outputs - largest(jax.lax.stop_gradient(outputs))
         return jnp.log(total(jnp.exp(logits))) * total(target) - total(target * logits)
 
-    def divergences(self, members: Distribution) -> Float[Array, "member ..."]:
+    def divergences(self, members: Distribution, bounds: Bounds) -> Float[Array, "member ..."]:
         """KL(mean of the members ‖ each member). Members are the second axis."""
         masses = jax.lax.optimization_barrier(members.masses)
         pooled = total(masses, 1)[:, None] / masses.shape[1]
@@ -96,58 +94,63 @@ class Quantiles(Settings):
     def __init__(self, atoms: int = 32, **settings: Any) -> None:
         super().__init__(atoms=atoms, **settings)  # type: ignore[call-arg]
 
-    def distribution(self, outputs: Atoms, bounds: Bounds) -> Distribution:
+    def distribution(self, outputs: Atoms, bounds: Bounds, *, ordered: bool = True) -> Distribution:
+        """Learned quantiles can cross, and putting them in order brings them nearer the truth."""
         masses = _column(np.full(self.atoms, 1 / self.atoms), outputs)
-        # Learned quantiles can cross, and sorting them only brings them nearer the truth.
-        return Distribution(ascending(self._returns(outputs, bounds)), masses)
+        values = bounds.returns(outputs)
+        return Distribution(ascending(values) if ordered else values, masses)
 
     def target(self, returns: Distribution, bounds: Bounds) -> Atoms:
         return returns.values
 
     def loss(self, outputs: Atoms, target: Atoms, bounds: Bounds) -> Array:
         """The pinball loss. Huber smoothing would pull the quantiles towards the mean."""
-        quantiles = self._returns(outputs, bounds)
+        target = bounds.outputs(target)
         levels = _column((np.arange(self.atoms) + 0.5) / self.atoms, outputs)
-        below = target[:, None] < quantiles
+        below = target[:, None] < outputs
         slope = jax.lax.optimization_barrier(total(below - levels))
         offset = total(jax.lax.stop_gradient(below - levels) * target[:, None])
-        return total(slope * quantiles - offset) / self.atoms**2
+        return total(slope * outputs - offset) / self.atoms**2
 
-    def divergences(self, members: Distribution) -> Float[Array, "member ..."]:
+    def divergences(self, members: Distribution, bounds: Bounds) -> Float[Array, "member ..."]:
         """The same KL, between normals of equal mean and variance: it is infinite between atoms."""
-        count = members.values.shape[1]
-        means = total(members.values) / self.atoms
-        variances = total((members.values - means) ** 2) / self.atoms + TINY
-        offsets = (means - total(means) / count) ** 2
-        pooled = total(variances + offsets) / count
+        values = jax.lax.optimization_barrier(bounds.outputs(members.values))
+        means = total(values) / self.atoms
+        variances = total((values - means) ** 2) / self.atoms + TINY
+        offsets = (means - total(means) / len(means)) ** 2
+        pooled = total(variances + offsets) / len(means)
         return (jnp.log(variances / pooled) + (pooled + offsets) / variances - 1) / 2
 
-    def _returns(self, outputs: Atoms, bounds: Bounds) -> Atoms:
-        """Outputs near ±4 reach the task's bounds, so that they are of the size of logits."""
-        low, high = bounds
-        return (low + high) / 2 + outputs * ((high - low) / 8)
+
+class Expectation(Settings):
+    """The mean return alone, as in DQN. It knows nothing of aleatory risk."""
+
+    kind: Literal["expectation"] = "expectation"
+
+    @property
+    def atoms(self) -> int:
+        return 1
+
+    def distribution(self, outputs: Atoms, bounds: Bounds, *, ordered: bool = True) -> Distribution:
+        return Distribution(bounds.returns(outputs), _column(np.ones(1), outputs))
+
+    def target(self, returns: Distribution, bounds: Bounds) -> Atoms:
+        return returns.values
+
+    def loss(self, outputs: Atoms, target: Atoms, bounds: Bounds) -> Array:
+        """The squared error. Huber's loss would overlook rare, large outcomes."""
+        return (outputs[0] - bounds.outputs(target[0])) ** 2 / 2
+
+    def divergences(self, members: Distribution, bounds: Bounds) -> Float[Array, "member ..."]:
+        """There are no distributions to compare, so all members count equally."""
+        return jnp.zeros_like(members.values[0])
 
 
-def _column(values: np.ndarray, like: Atoms) -> Any:
-    """Constants along the atom axis. They stay in NumPy, so they fold at compile time."""
+def _column(values: Any, like: Atoms) -> Any:
+    """Constants along the atom axis. Those in NumPy stay there, so they fold at compile time."""
     return values.astype(np.float32).reshape(-1, *[1] * (like.ndim - 1))
 
 
-HEADS: dict[str, type[Categorical | Quantiles]] = {
-    "categorical": Categorical,
-    "quantile": Quantiles,
-}
-
-
-def _read_head(head: Any) -> Any:
-    """A head may be given by its kind alone, or as a dictionary that names its kind."""
-    settings = {"kind": head} if isinstance(head, str) else head
-    if not isinstance(settings, dict):
-        return head
-    kind = str(settings.get("kind", "categorical"))
-    if kind not in HEADS:
-        raise InputError(f"there is no head {kind!r}. {suggestion(kind, HEADS)}")
-    return HEADS[kind](**settings)
-
-
-Head = Annotated[Categorical | Quantiles, BeforeValidator(_read_head)]
+Head = Annotated[
+    Categorical | Quantiles | Expectation, by_kind(Categorical, Quantiles, Expectation)
+]

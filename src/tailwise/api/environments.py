@@ -1,0 +1,199 @@
+"""From what users give (names, ids, classes, factories, objects) to environments."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+
+from tailwise.api.catalogue import ENVIRONMENTS
+from tailwise.api.resolving import built_in, described, from_module, name_of, rebuilt, section
+from tailwise.envs.checks import check_environment
+from tailwise.envs.failures import TESTED, Failure, FailureTest
+from tailwise.envs.foreign import ForeignBatch, Lent
+from tailwise.envs.protocol import Environment
+from tailwise.errors import InputError, suggestion
+from tailwise.runs.folder import NamedEnvironment
+from tailwise.settings import class_path, nest
+
+FUNCTION = "function"
+"""How a run stores a failure rule that is the user's own code."""
+Made = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Foreign:
+    """A Gymnasium environment, as its id, a factory, an instance or a vector environment."""
+
+    given: Any
+    settings: Mapping[str, Any]
+    failure: str | FailureTest | None
+
+    def __post_init__(self) -> None:
+        if self._is_made and self.settings:
+            raise InputError("settings cannot be applied to an environment that is already made.")
+        if not (self._is_made or isinstance(self.given, str) or callable(self.given)):
+            raise InputError(
+                f"{self.given!r:.80} is not a Gymnasium environment, or the id or factory of one."
+            )
+        if not callable(self.failure):
+            Failure(self.failure)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator["Opened"]:
+        """Only what is made here is closed afterwards."""
+        with contextlib.ExitStack() as cleanup:
+            first = self.given if self._is_made else self.make(cleanup)
+            yield Opened(self, first, cleanup)
+
+    def make(self, cleanup: contextlib.ExitStack) -> Made:
+        name = self.given
+        maker = from_module(name) if isinstance(name, str) else name
+        try:
+            made = maker(**self.settings) if maker else gymnasium.make(name, **self.settings)
+        except gymnasium.error.UnregisteredEnv:
+            known = [*ENVIRONMENTS, *(id_ for id_ in gymnasium.registry if "tailwise/" not in id_)]
+            raise InputError(
+                f"there is no environment {name!r}. {suggestion(name, known, ENVIRONMENTS)} "
+                "If a package registers it, name that too, as in highway_env:highway-fast-v0."
+            ) from None
+        except Exception as error:  # an environment may refuse its settings with any error
+            raise InputError(f"cannot make the environment {name}: {error!r}") from error
+        if not isinstance(made, gymnasium.Env | VectorEnv):
+            raise InputError(f"{name} gave {made!r:.80}, which is not a Gymnasium environment.")
+        cleanup.callback(made.close)
+        return made
+
+    @property
+    def _is_made(self) -> bool:
+        return isinstance(self.given, gymnasium.Env | VectorEnv)
+
+
+@dataclasses.dataclass(frozen=True)
+class Opened:
+    """A foreign environment of which the first has been made."""
+
+    source: Foreign
+    first: Made
+    cleanup: contextlib.ExitStack
+
+    @property
+    def fixed_count(self) -> int | None:
+        """The size of the batch, where more cannot be made."""
+        if isinstance(self.first, VectorEnv):
+            return self.first.num_envs
+        return 1 if self.first is self.source.given else None
+
+    @property
+    def action_space(self) -> Any:
+        return getattr(self.first, "single_action_space", self.first.action_space)
+
+    @property
+    def id(self) -> str | None:
+        inner = getattr(self.first.unwrapped, "envs", [self.first])[0]
+        return getattr(inner.spec, "id", None)
+
+    def batch(self, count: int) -> ForeignBatch:
+        """With `count` environments, unless the count is fixed."""
+        rule = self.source.failure
+        test, failure = (
+            (rule, Failure(f"info:{TESTED}")) if callable(rule) else (None, Failure(rule))
+        )
+        if isinstance(self.first, VectorEnv):
+            if test:
+                raise InputError(
+                    "a failure function needs single environments. Pass an id or a factory, or "
+                    "have each environment set info['failure']."
+                )
+            return ForeignBatch(self.first, failure)
+        others = (self.source.make(self.cleanup) for _ in range((self.fixed_count or count) - 1))
+        copies: list[Any] = [self.first, *others]
+        if len({id(env.unwrapped) for env in copies}) < len(copies):
+            raise InputError(
+                "the factory gave the same environment twice. Have it make a new one at each "
+                "call, or pass the environment itself."
+            )
+        makers = [lambda env=env: Lent(env, test) for env in copies]
+        return ForeignBatch(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED), failure)
+
+    def described(self) -> NamedEnvironment:
+        given, settings, rule = self.source.given, dict(self.source.settings), self.source.failure
+        stored = json.loads(json.dumps(settings, default=repr, skipkeys=True), parse_constant=str)
+        by_name = isinstance(given, str)
+        return NamedEnvironment(
+            name=given if by_name else self.id or class_path(type(self.first.unwrapped)),
+            settings=stored,
+            origin="name" if by_name and stored == settings else "object",
+            failure=FUNCTION if callable(rule) else rule,
+        )
+
+
+Source = Environment[Any] | Foreign
+
+
+def source_of(
+    env: Any, settings: Mapping[str, Any] | None = None, failure: str | FailureTest | None = None
+) -> Source:
+    native = native_environment(env, settings)
+    if native is None:
+        return Foreign(env, nest(settings or {}), failure)
+    if failure is not None:
+        raise InputError(
+            "a native environment says itself what counts as a failure. Leave out failure."
+        )
+    return native
+
+
+def native_environment(
+    env: Any, settings: Mapping[str, Any] | None = None
+) -> Environment[Any] | None:
+    """The native environment that `env` is, names or is the class of; `None` if it is foreign."""
+    source = _native_source(env)
+    if source is None:
+        return None
+    with section("env"):
+        made: Environment[Any] = (
+            source(**nest(settings or {})) if isinstance(source, type) else source.replace(settings)
+        )
+    if name_of(type(made)) not in ENVIRONMENTS:
+        check_environment(made)
+    return made
+
+
+def described_native(env: Environment[Any]) -> NamedEnvironment:
+    return NamedEnvironment(**dict(described(env)))
+
+
+def source_of_run(
+    stored: NamedEnvironment,
+    env: Any,
+    settings: Mapping[str, Any] | None = None,
+    failure: str | FailureTest | None = None,
+) -> Source:
+    """What a run was trained on. `env` supplies what Tailwise will not make on a file's word."""
+    if stored.origin == "native":
+        source = _native_source(env)
+        if env is not None and source is None:
+            raise InputError(f"this run was trained with {stored.name}, not {env!r:.80}.")
+        return source_of(rebuilt(stored, source, "--env"), settings, failure)
+    if failure is None and stored.failure == FUNCTION:
+        raise InputError("this run counted failures by a function. Pass it again, as failure=.")
+    if env is None and (stored.origin == "object" or ":" in stored.name):
+        raise InputError(
+            f"this run was trained on {stored.name}, which Tailwise does not make on a file's "
+            "word. Name it with --env, or pass it as env=."
+        )
+    same = stored.origin == "name" and env in (None, stored.name)
+    kept = stored.settings if same else {}
+    return source_of(env or stored.name, nest(kept, settings or {}), failure or stored.failure)
+
+
+def _native_source(env: Any) -> Any:
+    if isinstance(env, str):
+        name = env.removeprefix("tailwise/").removesuffix("-v0") if "/" in env else env
+        env = built_in(name) if name in ENVIRONMENTS else from_module(env)
+    is_class = isinstance(env, type) and issubclass(env, Environment)
+    return env if is_class or isinstance(env, Environment) else None

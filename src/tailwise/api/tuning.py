@@ -1,0 +1,24 @@
+"""The tuned settings for known tasks, which the package carries as TOML files."""
+
+import importlib.resources
+import tomllib
+from collections.abc import Iterable
+from typing import Any
+
+from tailwise.settings import nest
+
+
+def tuned_settings(environments: Iterable[str | None], agent: str) -> dict[str, Any]:
+    """Those of every table that lists the agent, in a file that lists one of the environments.
+
+    >>> tuned_settings(["highway-fast"], "sentinel")["discount"]
+    0.92
+    >>> tuned_settings(["Unheard-v0"], "sentinel")
+    {}
+    """
+    wanted, tables = set(environments), []
+    for file in (importlib.resources.files("tailwise") / "tuned").iterdir():
+        if file.name.endswith(".toml"):
+            content = tomllib.loads(file.read_text(encoding="utf-8"))
+            tables += content["tuned"] * (not wanted.isdisjoint(content["environments"]))
+    return nest(*(table for table in tables if agent in table.pop("agents")))

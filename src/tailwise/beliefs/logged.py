@@ -1,0 +1,86 @@
+"""The belief that a log of transitions supports, in memory that follows the transitions seen."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tailwise.beliefs.tabular import NormalGamma
+from tailwise.planning import MDP, Labels, Log
+from tailwise.planning.limits import MOST_PAIRS, check_size
+
+STICKS = 6
+"""Pieces in which a draw places the prior's share of the probability. The variance of that share
+is then right to within 1%."""
+MOST_ENTRIES = 1_500_000
+
+
+class LogBelief(NamedTuple):
+    """A Dirichlet and Normal-Gamma posterior over the actions that were tried in each state.
+
+    The prior is worth one observation of each: a next state that is equally likely to be any, and
+    a reward with the mean and variance of the whole log's.
+    """
+
+    counts: Any
+    """A CSR array with a row for each `state * actions + action`, and a column for each state."""
+    visits: np.ndarray
+    rewards: NormalGamma
+    labels: Labels
+
+    @classmethod
+    def of(cls, log: Log) -> "LogBelief":
+        shape = states, actions = len(log.labels.states), len(log.labels.actions)
+        mend = "Group similar states or actions under one label."
+        check_size("states × actions", states * actions, MOST_PAIRS // 100, mend)
+        pair, size = log.state * actions + log.action, states * actions
+        counts = sparse.csr_array((np.ones(len(pair)), (pair, log.next_state)), (size, states))
+        visits = np.bincount(pair, minlength=size)
+        mean = np.bincount(pair, log.reward, size) / np.maximum(visits, 1)
+        scatter = np.bincount(pair, (log.reward - mean[pair]) ** 2, size)
+        centre = log.reward.mean()
+        variance = log.reward.var() if np.ptp(log.reward) else centre**2 or 1.0
+        statistics = (part.reshape(shape) for part in (visits, mean, scatter))
+        rewards = NormalGamma(centre, 1.0, 1.0, variance).updated(*statistics)
+        belief = cls(counts, visits.reshape(shape), rewards, log.labels)
+        what = (
+            f"the number of different transitions, plus {STICKS} for each state and action tried,"
+        )
+        check_size(what, belief.entries, MOST_ENTRIES, mend)
+        return belief
+
+    @property
+    def entries(self) -> int:
+        return self.counts.nnz + STICKS * np.count_nonzero(self.visits)
+
+    def sample(self, rng: np.random.Generator, draws: int) -> MDP:
+        """Sparse models. A Dirichlet draw is a sum of gamma draws: one for each transition seen,
+        and one for the prior, which is split among random states by breaking a stick."""
+        states, tried = len(self.visits), self.visits > 0
+        lengths = np.diff(self.counts.indptr) + STICKS * tried.ravel()
+        ends = np.cumsum(lengths)
+        spare = ends[tried.ravel(), None] - np.arange(STICKS, 0, -1)
+        seen = np.delete(np.arange(self.entries), spare.ravel())
+        sizes = lengths[tried.ravel()]
+
+        masses = np.empty((draws, self.entries))
+        to = np.empty((draws, self.entries), np.int32)
+        group = max(1, 100_000 // self.entries)  # small groups keep the temporaries in the cache
+        for first in range(0, draws, group):
+            mass, target = masses[first : first + group], to[first : first + group]
+            left = rng.random((len(mass), *spare.shape)).cumprod(axis=-1)
+            left[..., -1] = 0
+            pieces = -np.diff(left, prepend=1) * rng.exponential(size=(*left.shape[:-1], 1))
+            mass[:, spare] = pieces
+            mass[:, seen] = rng.standard_gamma(self.counts.data, (len(mass), len(seen)))
+            mass /= np.add.reduceat(mass, np.cumsum(sizes) - sizes, axis=1).repeat(sizes, axis=1)
+            target[:, spare] = rng.integers(states, size=pieces.shape)
+            target[:, seen] = self.counts.indices
+        to += states * np.arange(draws, dtype=np.int32)[:, None]
+
+        starts = np.append(0, np.cumsum(np.tile(lengths, draws))).astype(np.int32)
+        transitions = sparse.csr_array(
+            (masses.ravel(), to.ravel(), starts), shape=(draws * tried.size, draws * states)
+        )
+        labels = self.labels._replace(models=Labels.numbered(0, 0, draws).models)
+        return MDP(transitions, self.rewards.sample(rng, draws) * tried, tried, labels)

@@ -1,0 +1,50 @@
+"""The distribution of a policy's value under a belief (thesis eq. 3.1), by Monte Carlo."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from tailwise.errors import InputError, check_whole
+from tailwise.planning import MDP, TabularPolicy, evaluate_policy
+from tailwise.planning.policy import values_from
+
+ENTRIES_AT_ONCE = 4_000_000
+
+
+class Belief(Protocol):
+    """Any belief over tabular MDPs."""
+
+    @property
+    def entries(self) -> int:
+        """The probabilities in one model."""
+
+    def sample(self, rng: np.random.Generator, draws: int) -> MDP: ...
+
+
+def value_distribution(
+    belief: Belief,
+    policy: Any,
+    discount: float,
+    horizon: int | None = None,
+    *,
+    draws: int = 1000,
+    seed: int | np.random.Generator = 0,
+) -> np.ndarray:
+    """A policy's exact expected return in each of many models drawn, as (draw, state).
+
+    `policy` is an array, as for `evaluate_policy`, or a `TabularPolicy` that has no budget.
+    """
+    check_whole("draws", draws, 1, 10_000_000)
+    staged = isinstance(policy, TabularPolicy)
+    if staged and (policy.budget or (policy.discount, policy.horizon) != (discount, horizon)):
+        raise InputError("the policy must have this discount and horizon, and no budget.")
+    rng, group = np.random.default_rng(seed), max(1, ENTRIES_AT_ONCE // belief.entries)
+    values = []
+    for done in range(0, draws, group):
+        models = belief.sample(rng, min(group, draws - done))
+        values.append(
+            values_from(models, policy)
+            if staged
+            else evaluate_policy(models, policy, discount, horizon)
+        )
+    return np.concatenate(values)

@@ -1,0 +1,96 @@
+"""Reading models and logs of transitions from users' tables."""
+
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from tailwise.errors import InputError
+from tailwise.planning.building import ROUNDING, from_outcomes, weighted, with_end
+from tailwise.planning.limits import LARGEST_REWARD
+from tailwise.planning.mdp import MDP, Labels
+from tailwise.tables import Table, open_table
+
+TRANSITION = (
+    "reward",
+    ("state", "idstatefrom"),
+    ("action", "idaction"),
+    ("next_state", "idstateto"),
+)
+
+
+class Log(NamedTuple):
+    """Logged transitions, as indices into `labels`.
+
+    If any step terminated, the last state is an added one, `end`, and such steps lead to it.
+    """
+
+    state: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_state: np.ndarray
+    labels: Labels
+    has_end: bool = False
+
+
+def read_mdp(path: str | Path, *, encoding: str | None = None) -> MDP:
+    """The MDP in a table of `state, action, next_state, probability, reward`.
+
+    With a `model` column it is a set of models, which a `weight` column may weight.
+    """
+    optional = (("model", "idoutcome"), "weight", "terminated")
+    with open_table(path, (*TRANSITION, "probability"), optional, encoding=encoding) as table:
+        log = _transitions(table)
+        probability = table.numbers("probability")
+        outside = (probability < 0) | (probability > 1 + ROUNDING)
+        table.refuse(outside, "'probability' must be from 0 to 1.")
+        models, (model,) = table.labels("model") if "model" in table else ((), [None])
+        weights = None if model is None or "weight" not in table else _weights(table, model)
+    try:
+        outcomes = (log.state, log.action, log.next_state, probability, log.reward)
+        mdp = from_outcomes(*outcomes, model=model, labels=log.labels._replace(models=models))
+        return weighted(mdp, weights)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def read_log(path: str | Path, *, encoding: str | None = None) -> Log:
+    """The transitions in a table of `state, action, reward, next_state`, and maybe `terminated`."""
+    optional = [("terminated", "terminal", "done")]
+    with open_table(path, TRANSITION, optional, encoding=encoding) as table:
+        return _transitions(table)
+
+
+def _transitions(table: Table) -> Log:
+    reward = table.numbers("reward")
+    table.refuse(np.abs(reward) > LARGEST_REWARD, f"'reward' is over {LARGEST_REWARD:g} in size.")
+    ended = table.flags("terminated") if "terminated" in table else None
+    states, (state, next_state) = table.labels("state", "next_state", unused=ended)
+    actions, (action,) = table.labels("action")
+    _warn_of_misspelling(states, np.bincount(state, minlength=len(states)) > 0)
+    if ended is None or not ended.any():
+        return Log(state, action, reward, next_state, Labels(states, actions))
+    next_state[ended] = len(states)
+    return Log(state, action, reward, next_state, Labels(with_end(states), actions), has_end=True)
+
+
+def _weights(table: Table, model: np.ndarray) -> np.ndarray:
+    given = table.numbers("weight")
+    weights = given[np.unique(model, return_index=True)[1]]
+    table.refuse(given < 0, "'weight' must be at least 0.")
+    table.refuse(given != weights[model], "'weight' must be the same in all of a model's rows.")
+    return weights
+
+
+def _warn_of_misspelling(states: tuple[str, ...], acting: np.ndarray) -> None:
+    """A misspelt next state would silently be terminal."""
+    known = {states[state].casefold(): states[state] for state in np.flatnonzero(acting)}
+    for label in (states[state] for state in np.flatnonzero(~acting)):
+        if label.casefold() in known:
+            warnings.warn(
+                f"state {label!r} has no actions, so nothing is earned after it. "
+                f"If it is {known[label.casefold()]!r}, spell it the same way.",
+                stacklevel=2,
+            )
+            return

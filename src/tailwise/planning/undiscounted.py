@@ -1,0 +1,41 @@
+"""Policy iteration with discount 1 and no horizon."""
+
+import numpy as np
+from scipy import sparse
+
+from tailwise.planning.chains import UnboundedError, distances
+from tailwise.planning.mdp import MDP
+
+
+def settling_policy(mdp: MDP) -> np.ndarray:
+    """Actions under which every episode stops earning and paying, to start policy iteration from.
+
+    They rest where that is free, and elsewhere head for such a state. Improvements then keep the
+    values finite, unless some loop gains for ever.
+    """
+    rows, to = mdp.outcomes.rows, mdp.outcomes.next_state
+    source, usable = rows // mdp.actions, np.broadcast_to(mdp.barrier == 0, mdp.rewards.shape)
+    resting = _free_loops(mdp, (usable & (mdp.rewards == 0)).ravel()).reshape(-1, mdp.actions)
+    edges = sparse.csr_array((np.ones(len(to)), (source, to)), shape=(len(resting),) * 2)
+    distance = distances(edges, resting.any(axis=-1))
+    if np.isinf(distance).any():
+        raise UnboundedError(mdp.labels.states[distance.argmax() % mdp.states])
+    nearer = mdp.outcomes.probability * (distance[to] < distance[source])
+    progress = np.bincount(rows, nearer).reshape(resting.shape)
+    return (progress + resting).argmax(axis=-1).reshape(mdp.rewards.shape[:-1])
+
+
+def _free_loops(mdp: MDP, free: np.ndarray) -> np.ndarray:
+    """Those of the `free` actions among which a policy can stay for ever."""
+    from scipy.sparse.csgraph import connected_components
+
+    rows, to = mdp.outcomes.rows, mdp.outcomes.next_state
+    while True:
+        rows, to = rows[free[rows]], to[free[rows]]
+        source, size = rows // mdp.actions, len(free) // mdp.actions
+        edges = sparse.csr_array((np.ones(len(to)), (source, to)), shape=(size, size))
+        _, component = connected_components(edges, connection="strong")
+        leaving = rows[component[source] != component[to]]
+        if not len(leaving):
+            return free
+        free[leaving] = False

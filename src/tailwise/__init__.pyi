@@ -9,6 +9,8 @@ from .agents.protocol import Agent as Agent
 from .api.column_risk import column_risk as column_risk
 from .api.evaluating import evaluate as evaluate
 from .api.loading import load as load
+from .api.planning import plan as plan
+from .api.solving import solve as solve
 from .api.training import Run as Run
 from .api.training import resume as resume
 from .api.training import train as train

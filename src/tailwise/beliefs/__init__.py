@@ -7,6 +7,7 @@ sufficient statistics, and `sample` draws models with NumPy.
 from tailwise.beliefs.finite import FiniteBelief
 from tailwise.beliefs.linear import LinearBelief, LinearModels
 from tailwise.beliefs.logged import LogBelief
+from tailwise.beliefs.plans import Plan, plan_from_log
 from tailwise.beliefs.tabular import NormalGamma, TabularBelief, draw_dirichlet
 from tailwise.beliefs.values import Belief, value_distribution
 
@@ -17,7 +18,9 @@ __all__ = [
     "LinearModels",
     "LogBelief",
     "NormalGamma",
+    "Plan",
     "TabularBelief",
     "draw_dirichlet",
+    "plan_from_log",
     "value_distribution",
 ]

@@ -43,9 +43,7 @@ class LogBelief(NamedTuple):
         statistics = (part.reshape(shape) for part in (visits, mean, scatter))
         rewards = NormalGamma(centre, 1.0, 1.0, variance).updated(*statistics)
         belief = cls(counts, visits.reshape(shape), rewards, log.labels)
-        what = (
-            f"the number of different transitions, plus {STICKS} for each state and action tried,"
-        )
+        what = f"the count of different transitions, plus {STICKS} a state and action tried,"
         check_size(what, belief.entries, MOST_ENTRIES, mend)
         return belief
 

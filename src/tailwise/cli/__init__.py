@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, listing, risk, train
+from tailwise.cli import evaluate, listing, plan, risk, solve, train
 from tailwise.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,8 @@ app = typer.Typer(
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
 app.command("risk")(risk.risk)
+app.command("solve")(solve.solve)
+app.command("plan")(plan.plan)
 app.command("list")(listing.list_names)
 
 

@@ -13,24 +13,36 @@ from tailwise.planning.epistemic import ersbi
 from tailwise.planning.files import Log, read_log, read_mdp
 from tailwise.planning.mdp import MDP, Labels, Outcomes
 from tailwise.planning.policy import TabularPolicy, stationary_policy
+from tailwise.planning.returns import Returns, return_distribution, simulate
+from tailwise.planning.solutions import Attained, Solution, attained, best_policy
+from tailwise.planning.storing import load_policy, save_policy
 
 __all__ = [
     "MDP",
+    "Attained",
     "Labels",
     "Log",
     "Optimum",
     "Outcomes",
+    "Returns",
+    "Solution",
     "TabularPolicy",
+    "attained",
     "backward_induction",
+    "best_policy",
     "ersbi",
     "evaluate_policy",
     "from_arrays",
     "from_gymnasium",
     "from_outcomes",
+    "load_policy",
     "optimum",
     "policy_iteration",
     "read_log",
     "read_mdp",
+    "return_distribution",
+    "save_policy",
+    "simulate",
     "stack",
     "stationary_policy",
     "value_iteration",

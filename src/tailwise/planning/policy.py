@@ -87,13 +87,17 @@ class TabularPolicy:
         chosen = zip(states.tolist(), self.choose(states, 0, 0.0).tolist(), strict=True)
         return {self.labels.states[state]: self.labels.actions[action] for state, action in chosen}
 
+    def summary(self) -> dict[str, Any]:
+        start = self.labels.states[self.start]
+        return {"start": start, "policy": self.first_actions(), "depends_on": self.depends_on}
+
     def check_fits(self, mdp: MDP) -> None:
         if mdp.labels[:2] != self.labels[:2]:
             raise InputError("the policy was made for an MDP with other states or actions.")
         used = np.zeros_like(mdp.allowed)
         used[np.arange(mdp.states), self.actions] = True
-        if self.budget is not None:
-            used[np.arange(mdp.states)[:, None], self.budget.actions] = True
+        for stage in self.budget.actions if self.budget else ():
+            np.put_along_axis(used, stage, True, axis=1)
         checked_policy(mdp, used / used.sum(axis=-1, keepdims=True))
 
     @functools.cached_property

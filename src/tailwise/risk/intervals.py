@@ -39,7 +39,7 @@ def proportion_interval(events: int, trials: int, confidence: float = 0.95) -> I
 
     if not 0 <= events <= trials or trials < 1:
         raise InputError(f"cannot have {events} events in {trials} trials.")
-    tail = _tail(confidence)
+    tail = tail_mass(confidence)
     low = betaincinv(events, trials - events + 1, tail) if events else 0
     high = betaincinv(events + 1, trials - events, 1 - tail) if events < trials else 1
     return Interval(float(low), float(high))
@@ -53,7 +53,7 @@ def estimate(
     The interval is exact for VaR and the worst case of an unweighted sample. Otherwise it is a
     percentile bootstrap, with a fixed seed; it is too narrow when the tail holds few outcomes.
     """
-    risk, tail = parse_risk(risk), _tail(confidence)
+    risk, tail = parse_risk(risk), tail_mass(confidence)
     values, masses, _ = checked_outcomes(np.asanyarray(sample), weights, axis=-1)
     if values.ndim != 1:
         raise InputError(f"a sample must have one axis, and this has shape {values.shape}.")
@@ -71,7 +71,8 @@ def estimate(
     return Estimate(value, Interval(min(float(low), value), max(float(high), value)))
 
 
-def _tail(confidence: float) -> float:
+def tail_mass(confidence: float) -> float:
+    """The probability that an interval leaves out at each end."""
     if not 0 < confidence < 1:
         raise InputError(f"confidence must be in (0, 1), got {confidence}. For 95%, pass 0.95.")
     return (1 - confidence) / 2

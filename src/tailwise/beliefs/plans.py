@@ -1,0 +1,128 @@
+"""A cautious policy from a log, with what the log says about its value."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from tailwise.beliefs.logged import LogBelief
+from tailwise.beliefs.values import value_distribution
+from tailwise.errors import InputError, check_whole
+from tailwise.planning import Log, TabularPolicy, ersbi
+from tailwise.planning.limits import MOST_BACKUPS, check_size, check_timing
+from tailwise.risk import Interval, RiskMeasure
+from tailwise.risk.intervals import tail_mass
+
+THIN = 10
+"""A state's data are thin if its chosen action was logged fewer times than this."""
+PLANNING_ENTRIES, PLANNING_DRAWS = 8_000_000, (32, 1000)
+JUDGING_ENTRIES, JUDGING_DRAWS = 30_000_000, (200, 4000)
+"""Draws hold about so many probabilities in all, within these bounds on their number."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Plan:
+    policy: TabularPolicy
+    epistemic_risk: RiskMeasure
+    confidence: float
+    values: np.ndarray = dataclasses.field(repr=False)
+    """The policy's expected return in models drawn from the posterior, as (draw, state)."""
+    visits: np.ndarray = dataclasses.field(repr=False)
+    """Rows of the log, as (state, action)."""
+    has_end: bool
+
+    @property
+    def value(self) -> float:
+        """The posterior mean of the policy's value at the start."""
+        return float(self.values[:, self.policy.start].mean())
+
+    @property
+    def cautious_value(self) -> float:
+        """The epistemic risk of that value, which is what the policy was chosen for."""
+        return float(self.epistemic_risk(self.values[:, self.policy.start]))
+
+    @property
+    def interval(self) -> Interval:
+        return Interval(*self.intervals[self.policy.start].tolist())
+
+    @functools.cached_property
+    def intervals(self) -> np.ndarray:
+        """Each state's equal-tailed credible interval."""
+        tail = tail_mass(self.confidence)
+        return np.quantile(self.values, [tail, 1 - tail], axis=0).T
+
+    @functools.cached_property
+    def support(self) -> np.ndarray:
+        """How many times each state's first action was logged."""
+        return self.visits[np.arange(len(self.visits)), self.policy.actions[0]]
+
+    @property
+    def thin(self) -> list[str]:
+        """States whose action rests on few rows, the thinnest first."""
+        order = np.argsort(self.support, kind="stable")
+        return [self.policy.labels.states[i] for i in order if 0 < self.support[i] < THIN]
+
+    @property
+    def untried(self) -> dict[str, list[str]]:
+        """For each state, the actions that were logged only elsewhere. None is ever chosen."""
+        states, actions, _ = self.policy.labels
+        found: dict[str, list[str]] = {}
+        for state, action in np.argwhere((self.visits == 0) & ~self.policy.terminal[:, None]):
+            found.setdefault(states[state], []).append(actions[action])
+        return found
+
+    @property
+    def no_action(self) -> list[str]:
+        """States that were reached, but with no logged action. Nothing is earned after them."""
+        states = np.flatnonzero(self.policy.terminal[: -1 if self.has_end else None])
+        return [self.policy.labels.states[state] for state in states]
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "value": self.value,
+            "interval": self.interval.summary(),
+            "confidence": self.confidence,
+            "cautious_value": self.cautious_value,
+            "epistemic_risk": str(self.epistemic_risk),
+            "rows": int(self.visits.sum()),
+            **self.policy.summary(),
+            "thin": self.thin,
+            "untried": self.untried,
+            "no_action": self.no_action,
+        }
+
+
+def plan_from_log(
+    log: Log,
+    discount: float,
+    horizon: int | None,
+    start: Any,
+    epistemic_risk: RiskMeasure,
+    confidence: float,
+    seed: int,
+) -> Plan:
+    """Plan by ERSBI in posterior draws, and judge in others, which the policy has not fitted."""
+    check_timing(discount, horizon)
+    check_whole("seed", seed, 0, 2**32 - 1)
+    tail_mass(confidence)
+    if discount == 1 and horizon is None:
+        raise InputError(
+            "a log cannot show that episodes always end, so discount 1 needs a horizon. "
+            "Give one, or a discount such as 0.999."
+        )
+    belief, rng = LogBelief.of(log), np.random.default_rng(seed)
+    first = int(log.state[0]) if start is None else log.labels.state_index(start)
+    if not belief.visits[first].any():
+        raise InputError(f"no action is logged in state {str(start)!r}. Start elsewhere.")
+    planning = int(np.clip(PLANNING_ENTRIES // belief.entries, *PLANNING_DRAWS))
+    judging = int(np.clip(JUDGING_ENTRIES // belief.entries, *JUDGING_DRAWS))
+    work = (horizon or 0) * judging * belief.entries
+    check_size("steps × transitions drawn", work, MOST_BACKUPS, "Use a discount, with no horizon.")
+
+    models = belief.sample(rng, planning)
+    actions = ersbi(models, discount, epistemic_risk, horizon=horizon, start=first).actions
+    policy = TabularPolicy.of(models, actions, discount, horizon, first)
+    del models  # the largest thing held
+    values = value_distribution(belief, policy, discount, horizon, draws=judging, seed=rng)
+    return Plan(policy, epistemic_risk, confidence, values, belief.visits, log.has_end)

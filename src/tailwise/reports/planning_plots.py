@@ -1,0 +1,120 @@
+"""Pictures of what `solve` and `plan` found."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from tailwise.beliefs import Plan
+from tailwise.beliefs.plans import THIN
+from tailwise.planning import Solution, TabularPolicy, simulate
+
+CHOSEN, PALE, NEUTRAL, WARNING = "#1f5fa8", "#a9c6e8", "#9a9a9a", "#d08a2c"
+EPISODES, MOST_STATES = 20_000, 25
+
+
+def plot_solution(solution: Solution) -> Figure:
+    """The distribution of returns, or of the models' values, beside the neutral policy's."""
+    figure, left, right = _two_panels()
+    mdp, shown = solution.mdp, {"this policy": (solution.best, CHOSEN)}
+    if solution.policy is not solution.neutral.policy:
+        shown = {"neutral policy": (solution.neutral, NEUTRAL)} | shown
+    for name, (found, colour) in shown.items():
+        if mdp.batched:
+            left.ecdf(found.model_values, mdp.masses, color=colour, label=name)
+        else:
+            left.ecdf(simulate(mdp, found.policy, EPISODES), color=colour, label=name)
+        left.axvline(found.value, color=colour, ls="--", lw=1, label=f"its {solution.objective}")
+    if mdp.batched:
+        _dress(left, "Weight of the models at or below a value", f"{solution.risk} of the return")
+    else:
+        _dress(left, f"Share of {EPISODES:,} simulated episodes at or below a return", "return")
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    left.set_ylim(0, 1.02)
+    left.legend(frameon=False)
+    _plot_actions(right, solution.policy)
+    return figure
+
+
+def plot_plan(plan: Plan) -> Figure:
+    """The posterior of the value at the start, and each state's interval."""
+    figure, left, right = _two_panels()
+    policy, share = plan.policy, f"{100 * plan.confidence:g}% interval"
+    values = plan.values[:, policy.start]
+    left.hist(values, 50, tuple(np.quantile(values, [0.002, 0.998])), color=PALE)
+    left.axvspan(*plan.interval, color="#f0f0f0", zorder=0, label=share)
+    left.axvline(plan.value, color=CHOSEN, label="value")
+    left.axvline(plan.cautious_value, color=CHOSEN, ls="--", label=str(plan.epistemic_risk))
+    left.set_yticks([])
+    left.legend(frameon=False)
+    _dress(left, "The policy's value, over the models that fit the log", "value at the start")
+
+    acting = np.flatnonzero(~policy.terminal)
+    states = np.sort(acting[np.argsort(plan.support[acting], kind="stable")[:MOST_STATES]])
+    thin, rows = plan.support[states] < THIN, np.arange(len(states))
+    for kept, colour, label in ((~thin, CHOSEN, None), (thin, WARNING, "thin data")):
+        right.hlines(rows[kept], *plan.intervals[states[kept]].T, color=colour)
+        means = plan.values[:, states[kept]].mean(axis=0)
+        right.plot(means, rows[kept], "o", color=colour, ms=4, label=label)
+    if thin.any():
+        right.legend(frameon=False)
+    names, actions, _ = policy.labels
+    _name_rows(right, [f"{names[state]}: {actions[policy.actions[0, state]]}" for state in states])
+    which = "Each state" if len(states) == len(acting) else "The states with least data"
+    _dress(right, f"{which}: action, value and {share}", "value")
+    return figure
+
+
+def _plot_actions(axes: Axes, policy: TabularPolicy) -> None:
+    """A band of colours for each state: by the step, or at the first step by the budget."""
+    states = np.flatnonzero(~policy.terminal)[:MOST_STATES]
+    if policy.budget:
+        _, low, spacing, stages = policy.budget
+        table = stages[0, states]
+        edges = low[states, None] + spacing[states, None] * (np.arange(table.shape[1] + 1) - 0.5)
+        _dress(axes, "Action at the first step", "return still needed")
+    else:
+        changes = np.flatnonzero(np.diff(policy.actions, axis=0).any(axis=1))
+        steps = policy.horizon or int(1.25 * changes.max(initial=6)) + 3
+        table = np.array([policy.stage(step)[states] for step in range(steps)]).T
+        edges = np.tile(np.arange(steps + 1), (len(states), 1))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        _dress(axes, "Action", "step")
+    used = np.unique(table)
+    palette = colormaps["tab10" if len(used) <= 10 else "viridis"]
+    colours = palette(np.arange(len(used)) if len(used) <= 10 else np.linspace(0, 1, len(used)))
+    for row, (actions, ends) in enumerate(zip(table, edges, strict=True)):
+        starts = np.flatnonzero(np.append(True, actions[1:] != actions[:-1]))
+        bands = np.column_stack([ends[starts], np.diff(ends[np.append(starts, -1)])])
+        shades = colours[used.searchsorted(actions[starts])]
+        axes.broken_barh(bands.tolist(), (row - 0.4, 0.8), facecolors=shades)
+    _name_rows(axes, [policy.labels.states[state] for state in states])
+    axes.set_ylabel("state" if len(states) == sum(~policy.terminal) else "the first states")
+    listed = range(0, len(used), 1 + len(used) // 16)
+    legend = axes.legend(
+        [Patch(color=colours[place]) for place in listed],
+        [policy.labels.actions[used[place]][:20] for place in listed],
+        frameon=False,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+
+
+def _two_panels() -> tuple[Figure, Axes, Axes]:
+    figure = Figure(figsize=(11, 4.6), dpi=110, layout="constrained")
+    return figure, figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
+
+
+def _name_rows(axes: Axes, names: list[str]) -> None:
+    axes.set_yticks(range(len(names)), [name[:32] for name in names], parse_math=False)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+
+
+def _dress(axes: Axes, title: str, across: str) -> None:
+    axes.set_title(title, loc="left", fontsize=11)
+    axes.set_xlabel(across)
+    axes.spines[["top", "right"]].set_visible(False)

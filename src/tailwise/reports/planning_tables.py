@@ -1,0 +1,110 @@
+"""What `solve` and `plan` found, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from tailwise.beliefs import Plan
+from tailwise.beliefs.plans import THIN
+from tailwise.planning import Solution, TabularPolicy
+from tailwise.risk import Mean
+
+MOST_ROWS, MOST_NAMES = 40, 10
+
+
+def solution_report(solution: Solution) -> Group:
+    mdp, policy, neutral = solution.mdp, solution.policy, solution.neutral
+    size = f"{mdp.states:,} states" + (f", {mdp.models:,} models" if mdp.batched else "")
+    scores = [["this policy", solution.value, solution.mean]]
+    if solution.objective != "mean":
+        scores.append(["neutral policy", neutral.value, neutral.mean])
+    headings = ["", *dict.fromkeys([solution.objective, "mean"])]
+    parts: list[RenderableType] = [
+        Text(f"{_problem(policy)}; {size}"),
+        _table(headings, [row[: len(headings)] for row in scores], words=1),
+    ]
+    if mdp.batched:
+        best, worst = solution.best, np.argsort(solution.best.model_values)[:MOST_NAMES]
+        columns = {"weight": mdp.masses, str(solution.risk): best.model_values}
+        columns["mean"] = best.model_means
+        rows = [[mdp.labels.models[i], *(cells[i] for cells in columns.values())] for i in worst]
+        title = "model" if len(worst) == mdp.models else "worst models"
+        parts.append(_table([title, *columns], rows, words=1))
+    actions = list(policy.first_actions().items())
+    parts.append(_table(["state", "action"], actions[:MOST_ROWS], words=2))
+    notes = _policy_notes(policy)
+    if terminal := [mdp.labels.states[state] for state in np.flatnonzero(mdp.terminal)]:
+        notes.append(f"Terminal states: {_some(terminal)}.")
+    if not solution.optimal:
+        notes.append("This is the best policy that a heuristic found. A better one may exist.")
+    return Group(*parts, *map(Text, notes))
+
+
+def plan_report(plan: Plan) -> Group:
+    policy, share = plan.policy, f"{100 * plan.confidence:g}%"
+    lines = [
+        f"{_problem(policy)}; {plan.visits.sum():,} rows",
+        f"Value: {plan.value:.6g}, with a {share} credible interval of "
+        f"{plan.interval.low:.6g} to {plan.interval.high:.6g}",
+    ]
+    if plan.epistemic_risk != Mean():
+        lines.append(f"Cautious value ({plan.epistemic_risk}): {plan.cautious_value:.6g}")
+    states, actions, _ = policy.labels
+    rows = [
+        [
+            states[state],
+            actions[policy.actions[0, state]],
+            f"{plan.support[state]:,}",
+            plan.values[:, state].mean(),
+            "{:.4g} to {:.4g}".format(*plan.intervals[state]),
+        ]
+        for state in np.flatnonzero(~policy.terminal)[:MOST_ROWS]
+    ]
+    untried = [f"{action} in {state}" for state, some in plan.untried.items() for action in some]
+    lists = {
+        f"Thin data, with under {THIN} rows for the action": plan.thin,
+        "Never tried, so unknown and never chosen": untried,
+        "No action logged, so nothing is earned after": plan.no_action,
+    }
+    notes = _policy_notes(policy) + [f"{why}: {_some(it)}." for why, it in lists.items() if it]
+    table = _table(["state", "action", "times tried", "value", f"{share} interval"], rows, words=2)
+    return Group(*map(Text, lines), table, *map(Text, notes))
+
+
+def _problem(policy: TabularPolicy) -> str:
+    steps = "" if policy.horizon is None else f", {policy.horizon:,} steps"
+    return f"From state {policy.labels.states[policy.start]}, discount {policy.discount:g}{steps}"
+
+
+def _policy_notes(policy: TabularPolicy) -> list[str]:
+    notes, hidden = [], np.count_nonzero(~policy.terminal) - MOST_ROWS
+    if hidden > 0:
+        notes.append(f"{hidden:,} more states are not shown. --json and --out have them all.")
+    if policy.depends_on != ["state"]:
+        also = " and on the return so far" if policy.budget else ""
+        notes.append(
+            f"These are the actions at the first step. Later ones depend on the step{also}; "
+            "--out saves them all."
+        )
+    return notes
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + more
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: int) -> Table:
+    """The first `words` columns hold labels, and the others figures."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for place, heading in enumerate(headings):
+        table.add_column(
+            Text(heading), justify="left" if place < words else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(cell if isinstance(cell, str) else f"{cell:.6g}") for cell in row))
+    return table

@@ -1,7 +1,8 @@
+import duckdb
 import pytest
 
 from tailwise import InputError
-from tailwise.tables import read_numbers
+from tailwise.tables import open_table, read_numbers
 
 
 @pytest.fixture
@@ -58,6 +59,7 @@ def test_a_name_is_not_a_pattern(read):
         ("1,", "is empty"),
         ("1,n/a", "not a plain, finite number"),
         ("1,NaN", "not a plain, finite number"),
+        ("1,1_000", "not a plain, finite number"),
         ("1,1e999", "not a plain, finite number"),
         ('1,"1,234"', "decimals or thousands"),
     ],
@@ -101,3 +103,51 @@ def test_other_encodings_are_read_when_named(read, encoding):
 def test_stable_baselines_monitor_logs(public_data, name, mean):
     (returns,) = read_numbers(public_data / "episode-returns" / f"{name}.csv", ["r"])
     assert returns.mean() == pytest.approx(mean, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "columns"),
+    [
+        ("10,2\n2,1.10\n1.1,10\n", ("1.1", "1.10", "2", "10"), [[3, 2, 0], [2, 1, 3]]),
+        ("b, a \n a,NULL\né,b\n", ("b", "a", "é", "NULL"), [[0, 1, 2], [1, 3, 0]]),
+        ("1,2.0\n2,1.0\n", ("1", "2"), [[0, 1], [1, 0]]),
+        ("01,1\n", ("01", "1"), [[0], [1]]),
+    ],
+)
+def test_labels_are_text_in_a_natural_order(tmp_path, rows, labels, columns):
+    path = tmp_path / "table.csv"
+    path.write_text("From,Next state,r\n" + rows.replace("\n", ",0\n"), encoding="utf-8")
+    with open_table(path, ["r", ("state", "from"), "next_state"], ["model"]) as table:
+        found, indices = table.labels("state", "next_state")
+        assert "model" not in table
+    assert (found, [column.tolist() for column in indices]) == (labels, columns)
+
+
+def test_rows_keep_their_order_in_a_file_that_is_read_in_parallel(tmp_path):
+    path, count = tmp_path / "table.csv", 400_000
+    path.write_text("r,s,note\n" + "".join(f"{i},{i % 7},{'x' * 60}\n" for i in range(count)))
+    with open_table(path, ["r", "s"]) as table:
+        assert table.numbers("r").tolist() == list(range(count))
+        assert table.labels("s")[1][0].tolist() == [i % 7 for i in range(count)]
+
+
+def test_flags(tmp_path):
+    (tmp_path / "table.csv").write_text("r,a,b\n0,TRUE,1\n0, no,2\n0,1.0,0\n")
+    with open_table(tmp_path / "table.csv", ["r", "a", "b"]) as table:
+        assert table.flags("a").tolist() == [True, False, True]
+        with pytest.raises(InputError, match=r"line 3.*true or false"):
+            table.flags("b")
+
+
+def test_parquet(tmp_path):
+    rows = "FROM (VALUES (0.5, 7, true, 1), (-2e-9, 3, false, NULL)) AS t(R, s, done, gap)"
+    duckdb.sql(rows).write_parquet(str(tmp_path / "run[1].parquet"))
+    (tmp_path / "run1.parquet").write_text("r\n1\n")
+    with open_table(tmp_path / "run[1].parquet", ["r", "s", "done", "gap"]) as table:
+        assert table.numbers("r").tolist() == [0.5, -2e-9]
+        assert table.labels("s")[0] == ("3", "7")
+        assert table.flags("done").tolist() == [True, False]
+        with pytest.raises(InputError, match="row 2: 'gap' is empty"):
+            table.numbers("gap")
+    with pytest.raises(InputError, match="cannot read"):
+        read_numbers(tmp_path / "run1.parquet", ["r"])

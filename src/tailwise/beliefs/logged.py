@@ -51,6 +51,13 @@ class LogBelief(NamedTuple):
     def entries(self) -> int:
         return self.counts.nnz + STICKS * np.count_nonzero(self.visits)
 
+    def restricted(self, actions: np.ndarray) -> "LogBelief":
+        """The belief about only the actions in a table of (step, state): less to draw."""
+        used = np.zeros(self.visits.shape, bool)
+        used[np.arange(len(used)), actions] = True
+        counts = sparse.csr_array(sparse.diags_array(used.ravel().astype(float)) @ self.counts)
+        return self._replace(counts=counts, visits=self.visits * used)
+
     def sample(self, rng: np.random.Generator, draws: int) -> MDP:
         """Sparse models. A Dirichlet draw is a sum of gamma draws: one for each transition seen,
         and one for the prior, which is split among random states by breaking a stick."""

@@ -124,5 +124,6 @@ def plan_from_log(
     actions = ersbi(models, discount, epistemic_risk, horizon=horizon, start=first).actions
     policy = TabularPolicy.of(models, actions, discount, horizon, first)
     del models  # the largest thing held
-    values = value_distribution(belief, policy, discount, horizon, draws=judging, seed=rng)
+    relevant = belief.restricted(policy.actions)
+    values = value_distribution(relevant, policy, discount, horizon, draws=judging, seed=rng)
     return Plan(policy, epistemic_risk, confidence, values, belief.visits, log.has_end)

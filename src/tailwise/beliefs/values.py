@@ -1,5 +1,7 @@
 """The distribution of a policy's value under a belief (thesis eq. 3.1), by Monte Carlo."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,7 +10,9 @@ from tailwise.errors import InputError, check_whole
 from tailwise.planning import MDP, TabularPolicy, evaluate_policy
 from tailwise.planning.policy import values_from
 
-ENTRIES_AT_ONCE = 4_000_000
+ENTRIES_AT_ONCE = 500_000
+MOST_THREADS = 4
+"""Each holds a group of models in memory. The results do not depend on how many there are."""
 
 
 class Belief(Protocol):
@@ -38,13 +42,15 @@ def value_distribution(
     staged = isinstance(policy, TabularPolicy)
     if staged and (policy.budget or (policy.discount, policy.horizon) != (discount, horizon)):
         raise InputError("the policy must have this discount and horizon, and no budget.")
-    rng, group = np.random.default_rng(seed), max(1, ENTRIES_AT_ONCE // belief.entries)
-    values = []
-    for done in range(0, draws, group):
-        models = belief.sample(rng, min(group, draws - done))
-        values.append(
-            values_from(models, policy)
-            if staged
-            else evaluate_policy(models, policy, discount, horizon)
-        )
-    return np.concatenate(values)
+
+    def values(rng: np.random.Generator, size: int) -> np.ndarray:
+        models = belief.sample(rng, size)
+        if staged:
+            return values_from(models, policy)
+        return evaluate_policy(models, policy, discount, horizon)
+
+    size = max(1, ENTRIES_AT_ONCE // belief.entries)
+    sizes = [min(size, draws - done) for done in range(0, draws, size)]
+    streams = np.random.default_rng(seed).spawn(len(sizes))
+    with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return np.concatenate(list(pool.map(values, streams, sizes)))

@@ -5,20 +5,17 @@ has a Bellman equation, in which the budget becomes `(b - reward) / discount` at
 """
 
 import dataclasses
-import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tailwise.planning.dynamic import taken
-from tailwise.planning.entropic import entropic_backup
 from tailwise.planning.limits import MOST_STAGED, check_size, steps_that_matter
 from tailwise.planning.mdp import MDP
 from tailwise.planning.policy import Budget, TabularPolicy, values_from
+from tailwise.planning.returns import NEGLIGIBLE
 
-NEGLIGIBLE = 1e-4
-"""When discounting leaves this share, the policy turns neutral."""
 FEWEST_BUDGETS, MOST_BUDGETS = 200, 4000
 USUAL_WORK, MOST_WORK = 400_000_000, 10_000_000_000
 """Steps × outcomes × budgets."""
@@ -29,11 +26,12 @@ TIE_BREAK = 1e-7
 
 
 def optimise_cvar(mdp: MDP, neutral: TabularPolicy, level: float) -> TabularPolicy:
-    """The best policy on a grid of budgets, given the best policy for the mean."""
+    """The best policy on a grid of budgets, given the best policy for the mean, which takes over
+    once the rest of the return is negligible."""
     steps = steps_that_matter(neutral.discount, neutral.horizon, NEGLIGIBLE)
-    points = _affordable_points(mdp, steps)
+    points = affordable_points(mdp, steps)
     final = values_from(mdp, neutral, steps)
-    low, high = _budget_range(mdp, neutral, steps, final)
+    low, high = _budget_range(mdp, neutral, steps, final, rare=level / steps / 10)
     spacing = np.maximum(high - low, 1e-9 * (np.abs([low, high]).max() or 1)) / (points - 1)
     budgets = low[:, None] + spacing[:, None] * np.arange(points)
     ahead, constant = _backup_operator(mdp, budgets, spacing, neutral.discount)
@@ -49,7 +47,8 @@ def optimise_cvar(mdp: MDP, neutral: TabularPolicy, level: float) -> TabularPoli
     return dataclasses.replace(neutral, budget=Budget(float(target), low, spacing, actions))
 
 
-def _affordable_points(mdp: MDP, steps: int) -> int:
+def affordable_points(mdp: MDP, steps: int) -> int:
+    """As many budgets as a second or two allows. Refuses a problem too large for the fewest."""
     outcomes = len(mdp.outcomes.reward)
     room = min(MOST_LINKS, MOST_WORK / steps, MOST_STAGED / steps * outcomes / mdp.states)
     mend = "Shorten the horizon, or use evar, which is close to it."
@@ -58,18 +57,22 @@ def _affordable_points(mdp: MDP, steps: int) -> int:
 
 
 def _budget_range(
-    mdp: MDP, neutral: TabularPolicy, steps: int, final: np.ndarray
+    mdp: MDP, neutral: TabularPolicy, steps: int, final: np.ndarray, rare: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each state's worst and best return under the neutral policy, from any step.
 
     For a budget below these the policy is safe, and above them it falls short whatever happens.
-    Either way it is optimal, so the grid need not reach further.
+    Either way it is optimal, so the grid need not reach further. Outcomes whose probabilities
+    total less than `rare` do not count here, or one freak disaster would make the grid coarse.
     """
+    first, next_state, probability, reward = mdp.outcomes
+    common = probability * np.diff(first)[mdp.outcomes.rows] > rare
     ends = []
-    for aversion, further in ((math.inf, np.minimum), (-math.inf, np.maximum)):
+    for ignored, further in ((np.inf, np.minimum), (-np.inf, np.maximum)):
         end = values = final
         for step in reversed(range(steps)):
-            scores = entropic_backup(mdp, values, neutral.discount, aversion)
+            outcome = np.where(common, reward + neutral.discount * values[next_state], ignored)
+            scores = further.reduceat(outcome, first[:-1]).reshape(mdp.rewards.shape)
             values = taken(scores, neutral.stage(step))
             end = further(end, values)
         ends.append(end)

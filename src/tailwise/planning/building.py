@@ -40,8 +40,7 @@ def from_arrays(
                 "sparse transitions must have the shape (states × actions, states) and rewards "
                 f"(states, actions), got {transitions.shape} and {rewards.shape}."
             )
-        transitions, shape = sparse.csr_array(transitions, dtype=float, copy=True), rewards.shape
-        transitions.eliminate_zeros()
+        transitions, shape = sparse.csr_array(transitions, dtype=float), rewards.shape
     else:
         transitions = _floats("transitions", transitions)
         shape = transitions.shape[:-1]
@@ -199,7 +198,8 @@ def _normalised(
     totals = (rows @ np.ones(rows.shape[1])).reshape(shape)
     if allowed is None:
         allowed = (totals != 0).reshape(-1, *shape[-2:]).any(axis=0)
-    if not np.isfinite(totals).all() or (rows if dense else rows.data).min(initial=0) < 0:
+    least = (rows if dense else rows.data).min(initial=1)
+    if not np.isfinite(totals).all() or least < 0:
         raise InputError("probabilities must be finite, and at least 0.")
     wrong = allowed & (np.abs(totals - 1) > ROUNDING)
     if wrong.any():
@@ -211,14 +211,14 @@ def _normalised(
             f"{labels.actions[action]!r}{within} total {totals[place]:.6g}, not 1. "
             + (mend or "Look for an outcome that is missing, repeated or mistyped.")
         )
-    if np.abs(totals - allowed).max() < 1e-14:
+    if np.abs(totals - allowed).max() < 1e-14 and (dense or least > 0):
         return (np.ascontiguousarray(transitions) if dense else transitions), allowed
     scale = allowed / np.where(allowed, totals, 1)
     if dense:
         return np.ascontiguousarray(transitions * scale[..., None]), allowed
+    transitions = transitions.copy()
     transitions.data *= np.repeat(scale.ravel(), np.diff(transitions.indptr))
-    if not transitions.data.all():
-        transitions.eliminate_zeros()
+    transitions.eliminate_zeros()
     return transitions, allowed
 
 

@@ -34,10 +34,16 @@ def chain_values(chain: MDP, discount: float) -> np.ndarray:
         return _totals(chain).reshape(rewards.shape)
     small = chain.states <= DENSE_STATES and rewards.size * chain.states <= DENSE_ENTRIES
     if chain.dense or small:
-        system = np.eye(chain.states) - discount * chain.to_dense()[..., 0, :]
-        return np.linalg.solve(system, chain.rewards)[..., 0]
+        return dense_values(chain.to_dense(), chain.rewards, discount)
     values = _solve_sparse(discount * chain.transitions, rewards.ravel()).reshape(rewards.shape)
     return np.where(chain.terminal, 0, values)
+
+
+def dense_values(transitions: np.ndarray, rewards: np.ndarray, discount: float) -> np.ndarray:
+    """`chain_values` for bare arrays, each with an action axis of length 1."""
+    system, diagonal = -discount * transitions[..., 0, :], np.arange(transitions.shape[-1])
+    system[..., diagonal, diagonal] += 1
+    return np.linalg.solve(system, rewards)[..., 0]
 
 
 def graph(chain: MDP) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tailwise.errors import InputError
 from tailwise.planning import limits
-from tailwise.planning.chains import chain_values
+from tailwise.planning.chains import chain_values, dense_values
 from tailwise.planning.mdp import MDP
 from tailwise.planning.undiscounted import settling_policy
 
@@ -17,7 +17,10 @@ TIE = 1e-11
 """Scores that differ by less than this share of the largest are equal."""
 CACHED_ENTRIES = 500_000
 """Dense models are solved in groups of this many probabilities, which stay in the cache."""
+SWEEPS = 5
+"""Sweeps between checks of how they converge."""
 MOST_SWEEPS = 25
+"""A dense linear solve costs about this many."""
 
 Backup = Callable[[int, np.ndarray], np.ndarray]
 """From a step and the next step's values, the value of each action."""
@@ -50,10 +53,10 @@ def optimum(
     if discount == 1:
         return policy_iteration(mdp, discount)
     if not (mdp.dense and mdp.batched):
-        return _iterate(mdp, discount, tolerance, _roughly_evaluate)
+        return _iterate(mdp, discount, tolerance, sweeping=True)
     size = max(1, CACHED_ENTRIES // mdp.transitions[0].size)
     groups = (mdp[first : first + size] for first in range(0, mdp.models, size))
-    solved = [_iterate(group, discount, tolerance, _roughly_evaluate) for group in groups]
+    solved = [_iterate(group, discount, tolerance, sweeping=True) for group in groups]
     return Optimum(*map(np.concatenate, zip(*solved, strict=True)))
 
 
@@ -62,7 +65,7 @@ def value_iteration(mdp: MDP, discount: float, *, tolerance: float = TOLERANCE) 
     limits.check_timing(discount, None)
     if discount == 1:
         raise InputError("value iteration needs a discount below 1. Use policy iteration.")
-    return _iterate(mdp, discount, tolerance, None)
+    return _iterate(mdp, discount, tolerance, sweeping=False)
 
 
 def policy_iteration(mdp: MDP, discount: float) -> Optimum:
@@ -161,10 +164,8 @@ def backwards(
     return Optimum(values, np.array(stages[::-1]))
 
 
-def _iterate(
-    mdp: MDP, discount: float, tolerance: float, evaluate: Callable[..., np.ndarray] | None
-) -> Optimum:
-    """Value iteration, or with `evaluate` modified policy iteration, to MacQueen's bounds.
+def _iterate(mdp: MDP, discount: float, tolerance: float, *, sweeping: bool) -> Optimum:
+    """Value iteration, or with `sweeping` modified policy iteration, to MacQueen's bounds.
 
     The optimum lies between the last backup's least and greatest change, each carried on for
     ever. Those bounds close far sooner than the change itself vanishes.
@@ -172,32 +173,51 @@ def _iterate(
     if not tolerance > 0:
         raise InputError(f"tolerance must be above 0, got {tolerance!r}.")
     values, scores = np.zeros(mdp.rewards.shape[:-1]), mdp.rewards
-    onward, restricted = discount / (1 - discount), mdp.barrier.any()
+    onward, restricted = discount / (1 - discount), not mdp.allowed.all()
+    actions = np.full(values.shape, -1)
     for count in itertools.count(1):
+        previous = actions
         actions = best_actions(mdp, scores) if restricted else scores.argmax(axis=-1)
         before, values = values, taken(scores, actions)
         change = values - before
         low, high = change.min(axis=-1, keepdims=True), change.max(axis=-1, keepdims=True)
-        spread = (high - low).max()
         enough = max(tolerance / max(onward, 1), 2e-14 * np.abs(values).max())
-        if spread <= enough:
+        unsolved = (high - low)[..., 0] > enough
+        if not unsolved.any():
             break
-        if evaluate:
-            # An exact solve can cost a sparse chain hundreds of sweeps, so it is tried ever less.
-            exactly = mdp.dense or (count >= 4 and count.bit_count() == 1)
-            target = max(spread * 0.03**count, spread * 1e-4, enough / 2)
-            values = evaluate(mdp.following(actions), discount, values, target, exactly)
+        if sweeping:
+            # A policy deserves the more accuracy, the less it still changes.
+            changed = np.mean(actions != previous)
+            target = max((high - low).max() * changed / 10, enough / 2)
+            if mdp.dense:
+                due = bool(changed < 0.005 or count > 5)
+            else:  # a solve can cost a thousand sweeps, so it comes late, and ever more seldom
+                due = count > min(4 + mdp.states / 500, 255) and count.bit_count() == 1
+            chain = mdp.following(actions)
+            values = _roughly_evaluate(chain, discount, values, target, unsolved & due)
         scores = mdp.backup(values, discount)
     return Optimum(np.where(mdp.terminal, 0, values + onward * (low + high) / 2), actions)
 
 
 def _roughly_evaluate(
-    chain: MDP, discount: float, values: np.ndarray, target: float, exactly: bool
+    chain: MDP, discount: float, values: np.ndarray, target: float, solvable: np.ndarray
 ) -> np.ndarray:
-    """Sweep until changes differ by less than `target`. If that is slow, maybe solve instead."""
-    for _ in range(0, MOST_SWEEPS, 2):
-        before = chain.backup(values, discount)[..., 0]
-        values = chain.backup(before, discount)[..., 0]
-        if np.ptp(values - before, axis=-1).max() <= target:
+    """Sweep until changes differ by less than `target`, while that looks likely to come soon.
+    Otherwise solve exactly, for the models marked `solvable`."""
+    spread = np.inf
+    for left in reversed(range(MOST_SWEEPS // SWEEPS)):
+        if chain.dense and 0 < solvable.mean() < SWEEPS / MOST_SWEEPS:
+            break  # to solve these few costs less than to sweep them all
+        for _ in range(SWEEPS):
+            before, values = values, chain.backup(values, discount)[..., 0]
+        earlier, spread = spread, np.ptp(values - before, axis=-1).max()
+        if spread <= target:
             return values
-    return chain_values(chain, discount) if exactly else values
+        if chain.dense and spread * (spread / earlier) ** left > target:
+            break
+    if not solvable.any():
+        return values
+    if solvable.all() or not chain.dense:
+        return chain_values(chain, discount)
+    values[solvable] = dense_values(chain.transitions[solvable], chain.rewards[solvable], discount)
+    return values

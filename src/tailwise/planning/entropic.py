@@ -88,16 +88,13 @@ class EntropicProgramme:
         (steps, final), discount = self._tail, self.base.discount
 
         def backup(step: int, values: np.ndarray) -> np.ndarray:
-            return entropic_backup(self.mdp, values, discount, aversion * discount**step)
+            return _entropic_backup(self.mdp, values, discount, aversion * discount**step)
 
         return backwards(self.mdp, steps, backup, choose, final)
 
 
-def entropic_backup(mdp: MDP, values: np.ndarray, discount: float, aversion: float) -> np.ndarray:
-    """The entropic risk of each action's reward plus the discounted value that follows.
-
-    An aversion of infinity gives the worst outcome, and minus infinity the best.
-    """
+def _entropic_backup(mdp: MDP, values: np.ndarray, discount: float, aversion: float) -> np.ndarray:
+    """The entropic risk of each action's reward plus the discounted value that follows."""
     first, next_state, probability, reward = mdp.outcomes
     outcome = reward + (discount * values).take(next_state)
     extreme = (np.minimum if aversion > 0 else np.maximum).reduceat(outcome, first[:-1])

@@ -12,6 +12,8 @@ from tailwise.planning.mdp import MDP
 from tailwise.risk import RiskMeasure, parse_risk
 
 MOST_ROUNDS = 20
+PATIENCE = 3
+"""Rounds in a row that may pass without a gain: in a large model, a cycle is seldom exact."""
 
 
 def ersbi(
@@ -65,11 +67,13 @@ def _improvements(
     """Policies up to the first that repeats. Evaluating each exactly, in place of one backup at a
     time, leaves the algorithm's fixed points as they are and takes far fewer rounds."""
     found = [Optimum(chain_values(models.following(actions), discount), actions)]
+    overall = [over_models(models, risk, found[0].values).mean()]
     with contextlib.suppress(UnboundedError):  # at discount 1, a policy may not end in some model
-        while len(found) < MOST_ROUNDS:
+        while len(found) < min(MOST_ROUNDS, int(np.argmax(overall)) + 1 + PATIENCE):
             scores = models.backup(found[-1].values, discount)
             actions = shared_actions(models, scores, risk, actions)
             if any(np.array_equal(actions, earlier.actions) for earlier in found):
                 break
             found.append(Optimum(chain_values(models.following(actions), discount), actions))
+            overall.append(over_models(models, risk, found[-1].values).mean())
     return found

@@ -16,9 +16,13 @@ LARGEST_REWARD = 1e100
 """Third moments of returns must not overflow."""
 
 
+class TooLargeError(InputError):
+    """A problem is past one of the limits."""
+
+
 def check_size(what: str, size: float, most: float, mend: str) -> None:
     if size > most:
-        raise InputError(f"{what} is {size:,.0f}, and the limit is {most:,.0f}. {mend}")
+        raise TooLargeError(f"{what} is {size:,.0f}, and the limit is {most:,.0f}. {mend}")
 
 
 def check_timing(discount: float, horizon: int | None) -> None:
@@ -36,7 +40,10 @@ def steps_that_matter(discount: float, horizon: int | None, negligible: float) -
     """
     if discount == 1:
         if horizon is None:
-            raise InputError("the risk of a return needs a horizon, or a discount below 1.")
+            raise InputError(
+                "episodes here can go on without end, so the risk of their return needs a horizon, "
+                "or a discount below 1."
+            )
         return horizon
     steps = math.ceil(math.log(negligible, discount)) if discount else 1
     steps = min(steps, horizon or steps)

@@ -10,6 +10,7 @@ from tailwise.planning.limits import MOST_STEPS, check_size, steps_that_matter
 from tailwise.planning.mdp import MDP
 from tailwise.planning.policy import TabularPolicy, values_from
 
+NEGLIGIBLE = 1e-4
 FEWEST_BINS, MOST_BINS = 16, 1024
 USUAL_WORK, MOST_WORK = 20_000_000, 2_000_000_000
 """Atoms moved, over all steps."""
@@ -24,7 +25,7 @@ class Returns(NamedTuple):
 
 
 def return_distribution(
-    mdp: MDP, policy: TabularPolicy, *, bins: int | None = None, negligible: float = 1e-4
+    mdp: MDP, policy: TabularPolicy, *, bins: int | None = None, negligible: float = NEGLIGIBLE
 ) -> Returns:
     """The distribution of the return from the policy's start.
 

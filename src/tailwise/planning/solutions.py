@@ -1,5 +1,6 @@
 """The best policy for a risk of the whole return, with the risk that it really attains."""
 
+import contextlib
 import dataclasses
 import math
 from typing import Any, NamedTuple
@@ -7,15 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailwise.errors import InputError
-from tailwise.planning.budgets import optimise_cvar
+from tailwise.planning.budgets import affordable_points, optimise_cvar
 from tailwise.planning.building import from_outcomes
 from tailwise.planning.dynamic import TIE, optimum
 from tailwise.planning.entropic import EntropicProgramme
 from tailwise.planning.epistemic import ersbi, over_models
-from tailwise.planning.limits import check_timing
+from tailwise.planning.limits import TooLargeError, check_timing, steps_that_matter
 from tailwise.planning.mdp import MDP
 from tailwise.planning.policy import TabularPolicy, start_index, values_from
-from tailwise.planning.returns import FEWEST_BINS, return_distribution
+from tailwise.planning.returns import FEWEST_BINS, NEGLIGIBLE, affordable_bins, return_distribution
+from tailwise.planning.switching import improved
+from tailwise.planning.undiscounted import natural_horizon
 from tailwise.risk import CVaR, Entropic, EVaR, Mean, RiskMeasure, WorstCase, parse_risk
 
 AVERSIONS = (0.25, 0.5, 1, 2, 4, 8, math.inf)
@@ -122,13 +125,20 @@ def best_policy(
     first = start_index(mdp, start)
     if mdp.terminal[first]:
         raise InputError(f"state {mdp.labels.states[first]!r} has no actions. Start elsewhere.")
+    if discount == 1 and horizon is None and _aversion(risk) != 0:
+        horizon = natural_horizon(mdp)
+    if _aversion(risk) is None:  # refuse a problem that is too large before any work
+        steps = steps_that_matter(discount, horizon, NEGLIGIBLE)
+        affordable_bins(mdp, steps)
+        if isinstance(risk, CVaR) and not mdp.batched:
+            affordable_points(mdp, steps)
 
     def for_mean_returns(attitude: RiskMeasure) -> TabularPolicy:
-        if mdp.batched:
-            found = ersbi(mdp, discount, attitude, horizon=horizon, start=first)
-        else:
-            found = optimum(mdp, discount, horizon)
-        return TabularPolicy.of(mdp, found.actions, discount, horizon, first)
+        problem = (discount, horizon, first)
+        if not mdp.batched:
+            return TabularPolicy.of(mdp, optimum(mdp, discount, horizon).actions, *problem)
+        actions = ersbi(mdp, discount, attitude, horizon=horizon, start=first).actions
+        return improved(mdp, TabularPolicy.of(mdp, actions, *problem), attitude)
 
     base = neutral = for_mean_returns(Mean())
     if mdp.batched and epistemic_risk != Mean():
@@ -185,8 +195,9 @@ def _best_of_several(
     policies += [programme.optimise(each, epistemic_risk)[0] for each in aversions]
     if mdp.batched and _is_solvable(pooled := _pooled(mdp), risk):
         start = mdp.labels.states[base.start]
-        found = best_policy(pooled, base.discount, base.horizon, start=start, risk=risk)
-        policies.append(found.policy)
+        with contextlib.suppress(TooLargeError):
+            found = best_policy(pooled, base.discount, base.horizon, start=start, risk=risk)
+            policies.append(found.policy)
 
     def score(policy: TabularPolicy) -> float:
         if aversion is not None:

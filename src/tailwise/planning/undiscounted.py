@@ -1,9 +1,12 @@
-"""Policy iteration with discount 1 and no horizon."""
+"""Problems with discount 1 and no horizon."""
+
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from tailwise.planning.chains import UnboundedError, distances
+from tailwise.planning.limits import MOST_STEPS
 from tailwise.planning.mdp import MDP
 
 
@@ -16,13 +19,27 @@ def settling_policy(mdp: MDP) -> np.ndarray:
     rows, to = mdp.outcomes.rows, mdp.outcomes.next_state
     source, usable = rows // mdp.actions, np.broadcast_to(mdp.barrier == 0, mdp.rewards.shape)
     resting = _free_loops(mdp, (usable & (mdp.rewards == 0)).ravel()).reshape(-1, mdp.actions)
-    edges = sparse.csr_array((np.ones(len(to)), (source, to)), shape=(len(resting),) * 2)
-    distance = distances(edges, resting.any(axis=-1))
+    distance = distances(_edges(mdp, source, to), resting.any(axis=-1))
     if np.isinf(distance).any():
         raise UnboundedError(mdp.labels.states[distance.argmax() % mdp.states])
     nearer = mdp.outcomes.probability * (distance[to] < distance[source])
     progress = np.bincount(rows, nearer).reshape(resting.shape)
     return (progress + resting).argmax(axis=-1).reshape(mdp.rewards.shape[:-1])
+
+
+def natural_horizon(mdp: MDP) -> int | None:
+    """The most steps for which any policy can go on earning or paying, if there is a most."""
+    rows, to = mdp.outcomes.rows, mdp.outcomes.next_state
+    source, offered = rows // mdp.actions, mdp.allowed.take(rows % mdp.allowed.size)
+    edges = _edges(mdp, source[offered], to[offered])
+    live = np.isfinite(distances(edges, np.bincount(source, mdp.outcomes.reward != 0) > 0))
+    for steps in range(1, MOST_STEPS + 1):
+        before, live = live, live & (edges @ live > 0)
+        if not live.any():
+            return steps
+        if np.array_equal(before, live):
+            break
+    return None
 
 
 def _free_loops(mdp: MDP, free: np.ndarray) -> np.ndarray:
@@ -32,10 +49,13 @@ def _free_loops(mdp: MDP, free: np.ndarray) -> np.ndarray:
     rows, to = mdp.outcomes.rows, mdp.outcomes.next_state
     while True:
         rows, to = rows[free[rows]], to[free[rows]]
-        source, size = rows // mdp.actions, len(free) // mdp.actions
-        edges = sparse.csr_array((np.ones(len(to)), (source, to)), shape=(size, size))
-        _, component = connected_components(edges, connection="strong")
+        source = rows // mdp.actions
+        _, component = connected_components(_edges(mdp, source, to), connection="strong")
         leaving = rows[component[source] != component[to]]
         if not len(leaving):
             return free
         free[leaving] = False
+
+
+def _edges(mdp: MDP, source: np.ndarray, to: np.ndarray) -> Any:
+    return sparse.csr_array((np.ones(len(to)), (source, to)), shape=(mdp.models * mdp.states,) * 2)

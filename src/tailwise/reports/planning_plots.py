@@ -33,7 +33,7 @@ def plot_solution(solution: Solution) -> Figure:
         _dress(left, f"Share of {EPISODES:,} simulated episodes at or below a return", "return")
     left.yaxis.set_major_formatter(PercentFormatter(1))
     left.set_ylim(0, 1.02)
-    left.legend(frameon=False)
+    figure.legend(loc="outside lower left", ncols=4, frameon=False)
     _plot_actions(right, solution.policy)
     return figure
 
@@ -43,7 +43,7 @@ def plot_plan(plan: Plan) -> Figure:
     figure, left, right = _two_panels()
     policy, share = plan.policy, f"{100 * plan.confidence:g}% interval"
     values = plan.values[:, policy.start]
-    left.hist(values, 50, tuple(np.quantile(values, [0.002, 0.998])), color=PALE)
+    left.hist(values, 50, range=tuple(np.quantile(values, [0.002, 0.998])), color=PALE)
     left.axvspan(*plan.interval, color="#f0f0f0", zorder=0, label=share)
     left.axvline(plan.value, color=CHOSEN, label="value")
     left.axvline(plan.cautious_value, color=CHOSEN, ls="--", label=str(plan.epistemic_risk))
@@ -74,6 +74,7 @@ def _plot_actions(axes: Axes, policy: TabularPolicy) -> None:
         _, low, spacing, stages = policy.budget
         table = stages[0, states]
         edges = low[states, None] + spacing[states, None] * (np.arange(table.shape[1] + 1) - 0.5)
+        edges[:, 0], edges[:, -1] = edges.min(), edges.max()  # the end budgets' actions hold beyond
         _dress(axes, "Action at the first step", "return still needed")
     else:
         changes = np.flatnonzero(np.diff(policy.actions, axis=0).any(axis=1))

@@ -5,7 +5,6 @@ import csv
 import dataclasses
 import itertools
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -46,7 +45,10 @@ class TextFile:
                 top = list(itertools.islice(source, HEADER_WITHIN))
                 self.header = _find_header(path, top, wanted)
                 target.writelines(top[self.header.line :])
-                shutil.copyfileobj(source, target)
+                self.quoted = any('"' in line for line in top[self.header.line :])
+                while text := source.read(2**20):
+                    target.write(text)
+                    self.quoted |= '"' in text
         except UnicodeError:
             raise InputError(
                 f"{path} is not {encoding or 'UTF-8'} text. Save it as CSV in UTF-8, or name its "
@@ -70,12 +72,13 @@ class TextFile:
                     c{width - 1} IS NULL AS short, trim(c{width}, $blank) <> '' AS long
                 FROM read_csv($file, auto_detect = false, header = false,
                     delim = $separator, quote = '"', escape = '"', nullstr = chr(10),
-                    null_padding = true, parallel = false, columns = $columns)
+                    null_padding = true, parallel = $parallel, columns = $columns)
                 WHERE CASE WHEN c0 BETWEEN '!' AND '~' THEN true  -- spares most rows the trim
                     ELSE trim(concat({", ".join(cells)}), $blank) <> '' END""",
                 {
                     "file": str(self.body),
                     "blank": BLANK,
+                    "parallel": not self.quoted,  # a quoted cell may span lines
                     "separator": self.header.separator,
                     "columns": dict.fromkeys(cells, "VARCHAR"),
                 },

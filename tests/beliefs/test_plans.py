@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from planning import covers
+
+import tailwise
+from tailwise import InputError, planning
+from tailwise.beliefs import plans
+
+
+def log_of(*rows, states=2, actions=2):
+    """From (state, action, reward, next state)."""
+    columns = map(np.array, zip(*rows, strict=True))
+    return planning.Log(*columns, planning.Labels.numbered(states, actions))
+
+
+def test_the_interval_covers_the_truth_nine_times_in_ten(monkeypatch):
+    monkeypatch.setattr(plans, "PLANNING_DRAWS", (50, 50))
+    monkeypatch.setattr(plans, "JUDGING_DRAWS", (300, 300))
+    assert 0.85 <= np.mean([covers(seed, rows=100) for seed in range(300)]) <= 0.95
+
+
+def test_caution_prefers_the_well_known_action():
+    log = log_of(*[(0, 0, pay, 0) for pay in (0.0, 2.0) * 200], (0, 1, 1.6, 0), states=1)
+    assert tailwise.plan(log, 0.5, epistemic_risk="mean").policy.act(0) == "1"
+    cautious = tailwise.plan(log, 0.5)
+    assert cautious.policy.act(0) == "0"
+    assert cautious.cautious_value < cautious.value == pytest.approx(2, abs=0.01)
+
+
+def test_an_untried_action_is_listed_and_never_chosen():
+    found = tailwise.plan(log_of((0, 1, -100.0, 2), *[(1, 0, 5.0, 1)] * 10, states=3), 0.9)
+    assert found.policy.first_actions() == {"0": "1", "1": "0"}
+    assert (found.thin, found.untried, found.no_action) == (["0"], {"0": ["0"], "1": ["1"]}, ["2"])
+
+
+@pytest.mark.parametrize(("horizon", "steps"), [(None, 2), (2, 1.5)])
+def test_the_prior_follows_the_rewards_unit_and_origin(horizon, steps):
+    log = log_of((0, 0, 1.0, 1), (1, 0, 3.0, 0), (0, 1, 2.0, 0), (1, 1, -1.0, 1))
+    plain = tailwise.plan(log, 0.5, horizon)
+    moved = tailwise.plan(log._replace(reward=1000 * log.reward + 1e6), 0.5, horizon)
+    assert moved.interval == pytest.approx(1000 * np.array(plain.interval) + steps * 1e6, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"discount": 1}, "needs a horizon"),
+        ({"discount": 0.9, "start": 1}, "no action is logged in state '1'"),
+        ({"discount": 0.9, "confidence": 90}, "confidence must be"),
+    ],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        tailwise.plan(log_of((0, 0, 1.0, 1)), **settings)
+
+
+def test_a_log_past_the_limit_is_refused():
+    with pytest.raises(InputError, match="limit is 500,000"):
+        tailwise.plan(log_of((0, 0, 1.0, 1), states=1000, actions=1000), 0.9)

@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from tailwise import InputError, planning
+from tailwise.cli import app
+
+ODD = "[/b] $\\x$"
+"""A label that Rich would take for markup, and Matplotlib for maths."""
+MDP = f"""state,action,next_state,probability,reward
+{ODD},{ODD},home,1,1
+{ODD},dash,home,0.9,3
+{ODD},dash,home,0.1,-7
+"""
+MODELS = "model," + "".join(
+    f"{name},{row}\n".removeprefix("header,")
+    for name, rows in (("header", slice(1)), ("wet", slice(1, 4)), ("dry", slice(1, 4)))
+    for row in MDP.splitlines()[rows]
+)
+LOG = (
+    "state,action,reward,next_state,terminated\n" + f"{ODD},go,1,{ODD},0\n{ODD},go,3,home,1\n" * 500
+)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"mdp.csv": MDP, "models.csv": MODELS, "log.csv": LOG}.items():
+        (tmp_path / name).write_text(text)
+    return lambda line: CliRunner().invoke(app, line.split(), catch_exceptions=False).stdout
+
+
+def test_solve_answers_in_the_files_own_labels(run):
+    answer = json.loads(run("solve mdp.csv --discount 1 --risk cvar:0.2 --json --out a/p.json"))
+    assert (answer["value"], answer["mean"], answer["policy"]) == (1, 1, {ODD: ODD})
+    assert answer["neutral"] == pytest.approx({"value": -2, "mean": 2})
+    policy = planning.load_policy("a/p.json")
+    assert (policy.act(ODD), policy.act("home")) == (ODD, None)
+
+
+def test_plan_answers_with_an_interval(run):
+    answer = json.loads(run("plan log.csv --discount 0.5 --json"))
+    assert answer["interval"][0] < 2 / 0.75 < answer["interval"][1] < 2.8
+    assert (answer["policy"], answer["no_action"]) == ({ODD: "go"}, [])
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["solve mdp.csv --risk cvar:0.2", "solve models.csv --risk worst", "plan log.csv"],
+)
+def test_labels_stay_text_in_tables_and_plots(run, line, tmp_path):
+    assert run(f"{line} --discount 0.5 --plot plot.svg").count(ODD) >= 2
+    assert ODD in (tmp_path / "plot.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--out ./mdp.csv", "is the input"),
+        ("--out policy.csv", "policy.json"),
+        ("--out .", "is a folder"),
+        ("--plot plot.xyz", "must end in"),
+    ],
+)
+def test_a_bad_destination_is_refused_and_nothing_is_lost(run, option, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        run(f"solve mdp.csv --discount 0.9 {option}")
+    assert (tmp_path / "mdp.csv").read_text() == MDP

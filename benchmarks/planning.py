@@ -134,7 +134,7 @@ def covers(seed, rows, states=5, actions=2, discount=0.9):
 def coverage(trials=500):
     print_heading("rows in the log", f"coverage of the 90% interval in {trials} MDPs, %")
     for rows in (20, 100, 2000):
-        hits = sum(covers(10_000 + seed, rows) for seed in range(trials))
+        hits = sum(covers(20_000 + seed, rows) for seed in range(trials))
         ends = np.multiply(100, proportion_interval(hits, trials))
         print_row(f"{rows:,}", with_interval(100 * hits / trials, ends, ".1f"))
 

@@ -55,7 +55,7 @@ class FiniteBelief(NamedTuple):
 
     def models(self) -> MDP:
         """The whole set, weighted."""
-        return self._mdp(slice(None), self.weights)
+        return self._mdp(np.arange(len(self.log_weights)), self.weights)
 
     def sample(self, rng: np.random.Generator, draws: int) -> MDP:
         return self._mdp(rng.choice(len(self.log_weights), draws, p=self.weights), None)
@@ -63,8 +63,8 @@ class FiniteBelief(NamedTuple):
     def mean(self) -> MDP:
         return self.models().averaged()
 
-    def _mdp(self, chosen: slice | np.ndarray, weights: np.ndarray | None) -> MDP:
+    def _mdp(self, chosen: np.ndarray, weights: np.ndarray | None) -> MDP:
         transitions, rewards = (np.asarray(part, float)[chosen] for part in self[:2])
         allowed = transitions[0].any(axis=-1)
-        labels = Labels.numbered(*allowed.shape, len(rewards))
+        labels = Labels.numbered(len(allowed), allowed.shape[1], len(chosen))
         return MDP(transitions, rewards, allowed, labels, weights=weights)

@@ -19,7 +19,8 @@ class LogBelief(NamedTuple):
     """A Dirichlet and Normal-Gamma posterior over the actions that were tried in each state.
 
     The prior is worth one observation of each: a next state that is equally likely to be any, and
-    a reward with the mean and variance of the whole log's.
+    a reward with the mean and variance of the whole log's. Half of that variance is noise, and
+    half is doubt about the action's mean.
     """
 
     counts: Any
@@ -41,7 +42,7 @@ class LogBelief(NamedTuple):
         centre = log.reward.mean()
         variance = log.reward.var() if np.ptp(log.reward) else centre**2 or 1.0
         statistics = (part.reshape(shape) for part in (visits, mean, scatter))
-        rewards = NormalGamma(centre, 1.0, 1.0, variance).updated(*statistics)
+        rewards = NormalGamma(centre, 1.0, 1.0, variance / 2).updated(*statistics)
         belief = cls(counts, visits.reshape(shape), rewards, log.labels)
         what = f"the count of different transitions, plus {STICKS} a state and action tried,"
         check_size(what, belief.entries, MOST_ENTRIES, mend)

@@ -93,7 +93,7 @@ class TabularBelief(NamedTuple):
         return self._mdp(table / np.where(totals > 0, totals, 1), rewards)
 
     def _mdp(self, transitions: np.ndarray, rewards: np.ndarray) -> MDP:
-        allowed = np.asarray(self.concentration).any(axis=-1)
+        allowed = np.asarray(self.concentration).sum(axis=-1) > 0
         labels = Labels.numbered(*allowed.shape, *rewards.shape[:-2])
         return MDP(transitions, rewards * allowed, allowed, labels)
 

@@ -188,12 +188,13 @@ def _iterate(mdp: MDP, discount: float, tolerance: float, *, sweeping: bool) -> 
         if sweeping:
             # A policy deserves the more accuracy, the less it still changes.
             changed = np.mean(actions != previous)
-            target = max((high - low).max() * changed / 10, enough / 2)
+            target = max((high - low).max() * changed / 2, enough / 2)
             if mdp.dense:
                 due = bool(changed < 0.005 or count > 5)
             else:  # a solve can cost a thousand sweeps, so it comes late, and ever more seldom
                 due = count > min(4 + mdp.states / 500, 255) and count.bit_count() == 1
-            chain = mdp.following(actions)
+            if changed:
+                chain = mdp.following(actions)
             values = _roughly_evaluate(chain, discount, values, target, unsolved & due)
         scores = mdp.backup(values, discount)
     return Optimum(np.where(mdp.terminal, 0, values + onward * (low + high) / 2), actions)

@@ -99,7 +99,7 @@ class MDP:
 
     @functools.cached_property
     def terminal(self) -> np.ndarray:
-        return ~self.allowed.any(axis=-1)
+        return np.asarray(~self.allowed.any(axis=-1))
 
     @functools.cached_property
     def barrier(self) -> np.ndarray:

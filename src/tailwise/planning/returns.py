@@ -108,7 +108,7 @@ def _merged(
     density = (bins - 0.5) / np.where(high > low + 1e-200, high - low, 1)
     cell = state * bins + ((earned - low[state]) * density[state]).astype(np.intp)
 
-    total = np.bincount(cell, mass)
+    total: np.ndarray = np.bincount(cell, mass)
     held = np.flatnonzero(total > 1e-290)
     total = total.clip(1e-290)
     mean = np.bincount(cell, mass * earned) / total

@@ -17,6 +17,8 @@ from tailwise.risk import RiskMeasure
 MOST_WORK = 100_000_000
 """Models × states² × (states + 5 × actions). Larger problems are left as they are."""
 RESTARTS = 4
+SWITCHES = 20
+"""The most in one search at the largest size. Smaller problems get more in proportion."""
 
 
 def improved(models: MDP, policy: TabularPolicy, risk: RiskMeasure) -> TabularPolicy:
@@ -34,21 +36,27 @@ def improved(models: MDP, policy: TabularPolicy, risk: RiskMeasure) -> TabularPo
         own = optimum(models[int(model)], policy.discount, policy.horizon)
         found.append(dataclasses.replace(policy, actions=np.atleast_2d(own.actions)))
     if policy.horizon is None:
-        found = [_switched(models, candidate, risk) for candidate in found]
+        most = min(models.allowed.size, SWITCHES * MOST_WORK // work)
+        found = [_switched(models, candidate, risk, policy.actions[0], most) for candidate in found]
     scores = np.array([over_models(models, risk, values(candidate)) for candidate in found])
     return found[np.argmax(scores >= scores.max() - TIE * np.abs(scores).max())]
 
 
-def _switched(models: MDP, policy: TabularPolicy, risk: RiskMeasure) -> TabularPolicy:
+def _switched(
+    models: MDP, policy: TabularPolicy, risk: RiskMeasure, elsewhere: np.ndarray, most: int
+) -> TabularPolicy:
     """Make the best single switch until none gains. A switch changes one row of each model's
-    linear system, so Sherman and Morrison's formula gives every switch's exact effect at once."""
+    linear system, so Sherman and Morrison's formula gives every switch's exact effect at once.
+
+    States that the start never leads to get the actions in `elsewhere`.
+    """
     transitions, actions, states = (
         models.to_dense(),
         policy.actions[0].copy(),
         np.arange(models.states),
     )
     discount, start = policy.discount, policy.start
-    for _ in range(models.allowed.size):
+    for _ in range(most):
         visits = np.linalg.inv(np.eye(models.states) - discount * transitions[:, states, actions])
         values = np.einsum("mst,mt->ms", visits, taken(models.rewards, actions))
         returning = discount * np.einsum("msat,mts->msa", transitions, visits)
@@ -58,6 +66,7 @@ def _switched(models: MDP, policy: TabularPolicy, risk: RiskMeasure) -> TabularP
         scores = over_models(models, risk, after)
         better = best_actions(models, scores, actions)
         if np.array_equal(better, actions):
+            actions = np.where(visits[:, start].max(axis=0) > TIE, actions, elsewhere)
             break
         state = np.argmax(np.where(better != actions, taken(scores, better), -np.inf))
         actions[state] = better[state]

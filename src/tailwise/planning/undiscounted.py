@@ -19,7 +19,7 @@ def settling_policy(mdp: MDP) -> np.ndarray:
     rows, to = mdp.outcomes.rows, mdp.outcomes.next_state
     source, usable = rows // mdp.actions, np.broadcast_to(mdp.barrier == 0, mdp.rewards.shape)
     resting = _free_loops(mdp, (usable & (mdp.rewards == 0)).ravel()).reshape(-1, mdp.actions)
-    distance = distances(_edges(mdp, source, to), resting.any(axis=-1))
+    distance = distances(_edges(mdp, source, to), resting.sum(axis=-1) > 0)
     if np.isinf(distance).any():
         raise UnboundedError(mdp.labels.states[distance.argmax() % mdp.states])
     nearer = mdp.outcomes.probability * (distance[to] < distance[source])

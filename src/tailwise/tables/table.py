@@ -3,6 +3,7 @@
 import contextlib
 import re
 import tempfile
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -113,7 +114,7 @@ class Table:
         run("CREATE OR REPLACE TYPE label AS ENUM (SELECT text FROM texts)")
         texts = run("SELECT enum_range(NULL::label)").fetchall()[0][0]
         codes = self._fetch(f"CAST(enum_code(CAST({cell} AS label)) AS INTEGER)")
-        return [text.strip(BLANK) for text in texts], codes
+        return [unicodedata.normalize("NFC", text.strip(BLANK)) for text in texts], codes
 
     def _refuse_unclear_marks(self, column: str, cell: str) -> None:
         if self._first(f"contains({cell}, ',')") is not None:

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from tailwise import InputError
+from tailwise.files import replacing
 from tailwise.runs.checkpoints import load_tree, save_tree
-from tailwise.runs.folder import replacing
 
 
 def test_awkward_arrays_come_back_equal(tmp_path):

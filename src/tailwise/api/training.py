@@ -20,8 +20,9 @@ from tailwise.api.resolving import rebuilt_agent
 from tailwise.compiled import thread_count
 from tailwise.envs.failures import FailureTest
 from tailwise.errors import InputError, check_whole
+from tailwise.files import replacing, write_json
 from tailwise.runs.evaluation import Evaluation
-from tailwise.runs.folder import Record, RunFolder, current_versions, replacing, write_json
+from tailwise.runs.folder import Record, RunFolder, current_versions
 from tailwise.runs.loop import Loop
 from tailwise.runs.metrics import Row
 from tailwise.runs.policy import Policy

@@ -4,7 +4,6 @@ import contextlib
 import importlib.metadata
 import itertools
 import json
-import os
 import platform
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,7 @@ import filelock
 
 from tailwise.agents.protocol import Task
 from tailwise.errors import InputError
+from tailwise.files import write_json
 from tailwise.settings import Settings
 
 FORMAT = 1
@@ -125,25 +125,3 @@ def _make_folder(path: Path) -> bool:
             return False
         raise InputError(f"cannot make the folder {path}: {error.strerror}.") from None
     return True
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which then takes the place of `path` in one step, or not at all."""
-    partial = path.with_name(f".{path.stem}.partial{path.suffix}")
-    try:
-        yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror or error}. The earlier version is intact."
-        ) from None
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tailwise.errors import InputError
-from tailwise.runs.folder import RunFolder, replacing
+from tailwise.files import replacing
+from tailwise.runs.folder import RunFolder
 
 
 class Row(NamedTuple):

@@ -12,9 +12,10 @@ import jax
 import numpy as np
 
 from tailwise.errors import InputError
+from tailwise.files import replacing
 from tailwise.runs.checkpoints import load_tree, save_tree
 from tailwise.runs.evaluation import native_batch, play_episodes
-from tailwise.runs.folder import Record, RunFolder, replacing
+from tailwise.runs.folder import Record, RunFolder
 from tailwise.runs.ledger import NO_FAULT, Tally, fault_names
 from tailwise.runs.loop import Loop, TrainingState
 from tailwise.runs.metrics import MetricsLog, Row

@@ -1,19 +1,18 @@
 """Learned aleatory CVaR against the exact one, on a task whose return distribution is known."""
 
 import itertools
-import tempfile
 
 import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
-from measuring import print_heading, print_row
+from measuring import SEEDS, print_heading, print_row, trained
 
 import tailwise
 from tailwise.risk import CVaR
 
 STEPS, ODDS, DISCOUNT = 4, (0.5, 0.8), 0.9
-LEVELS, SEEDS = (0.1, 0.25, 0.5), range(101, 106)
+LEVELS = (0.1, 0.25, 0.5)
 
 
 class Coins(tailwise.EpisodicEnvironment):
@@ -43,8 +42,7 @@ def main():
         errors = []
         for seed in SEEDS:
             agent = tailwise.Sentinel(head=head, discount=DISCOUNT)
-            with tempfile.TemporaryDirectory() as out:
-                run = tailwise.train(Coins(), agent, steps=150_000, seed=seed, out=out)
+            run = trained(Coins(), agent, steps=30_000, seed=seed)
             told = run.policy.explain([0, 0])
             learned = [
                 (CVaR(level)(told.values, told.masses) * told.member_weights).sum(axis=-1)

@@ -11,12 +11,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from measuring import TAILWISE, measure, print_heading, print_row, with_interval
+from measuring import SEEDS, TAILWISE, measure, print_heading, print_row, with_interval
 
 import tailwise
 from tailwise.risk import CVaR, Mean, estimate, proportion_interval
 
-SEEDS = range(101, 106)  # the defaults were tuned on seeds below 100
 SHORT_STEPS = 200_000
 
 

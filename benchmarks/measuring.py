@@ -1,13 +1,16 @@
 """What the benchmarks share: timing a whole process or a call, and printing a table."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 TAILWISE = [sys.executable, "-m", "tailwise"]
+SEEDS = range(101, 106)  # all settings were tuned on seeds below 100
 
 
 class Measured(NamedTuple):
@@ -35,6 +38,24 @@ def measure(*command, cores=None):
     return Measured(output, seconds, usage.ru_maxrss * 1024 / 1e9)
 
 
+def trained(env, agent, **options):
+    """A run whose folder is not kept."""
+    import tailwise
+
+    with tempfile.TemporaryDirectory() as out:
+        return tailwise.train(env, agent, out=out, **options)
+
+
+def in_parallel(function, jobs):
+    """Its result for each tuple of arguments, in a process for each core. They compile once."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["PJRT_NPROC"] = "1"
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = cache
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+        with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+            yield from pool.map(function, *zip(*jobs, strict=True))
+
+
 def calls_per_second(call, seconds=3.0):
     count, started = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - started) < seconds:
@@ -55,3 +76,11 @@ def print_heading(*names):
 
 def with_interval(value, interval, form=".2f"):
     return f"{value:{form}} ({interval[0]:{form}} to {interval[1]:{form}})"
+
+
+def over_seeds(values, form=".1f"):
+    """The mean, with Student's 95% interval."""
+    from scipy import stats
+
+    mean, margin = stats.tmean(values), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return with_interval(mean, (mean - margin, mean + margin), form)

@@ -1,0 +1,104 @@
+"""Steps a second at equal settings: one environment, layers of 64 and 64, an update each step.
+
+Each library runs in a process of its own, and is timed once it has compiled and begun to learn.
+"""
+
+import importlib
+import json
+import sys
+import time
+
+from measuring import measure, print_heading, print_row, trained
+
+BATCH, BUFFER, WARM_UP = {"dqn": 32, "ddpg": 256}, 50_000, 100
+CONTESTS = [
+    ("dqn", "CartPole-v1", [("stable_baselines3", "CartPole-v1"), ("sbx", "CartPole-v1")]),
+    ("ddpg", "Pendulum-v1", [("stable_baselines3", "Pendulum-v1"), ("sbx", "Pendulum-v1")]),
+    ("dqn", "cartpole", [("stable_baselines3", "CartPole-v1"), ("rejax", "CartPole-v1")]),
+]
+
+
+def tailwise_rate(agent, env):
+    settings = {
+        "environments": 1,
+        "round_length": 1,
+        "updates": 1,
+        "n_steps": 1,
+        "batch_size": BATCH[agent],
+        "replay_size": BUFFER,
+        "warm_up": WARM_UP,
+        "network": {"shared_layers": [64, 64], "member_layers": [], "dueling": False},
+    } | ({"double": False} if agent == "dqn" else {})
+    steps = 300_000 if env == "cartpole" else 20_000
+    run = trained(env, agent, steps=steps, agent_settings=settings, tuned=False, episodes=1)
+    first, last = run.metrics[1], run.metrics[-1]
+    return (last.steps - first.steps) / (last.seconds - first.seconds), first.seconds
+
+
+def baselines_rate(library, agent, env):
+    started = time.perf_counter()
+    model = getattr(importlib.import_module(library), agent.upper())(
+        "MlpPolicy",
+        env,
+        policy_kwargs={"net_arch": [64, 64]},
+        batch_size=BATCH[agent],
+        buffer_size=BUFFER,
+        learning_starts=WARM_UP,
+        train_freq=1,
+        gradient_steps=1,
+    ).learn(2 * WARM_UP)
+    ready = time.perf_counter()
+    model.learn(4000, reset_num_timesteps=False)
+    return 4000 / (time.perf_counter() - ready), ready - started
+
+
+def rejax_rate(env):
+    import jax
+    import rejax
+
+    steps, started = 20_000, time.perf_counter()
+    algorithm = rejax.DQN.create(
+        env=env,
+        agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "relu"},
+        total_timesteps=steps,
+        eval_freq=steps,
+        num_envs=1,
+        num_epochs=1,
+        batch_size=BATCH["dqn"],
+        buffer_size=BUFFER,
+        fill_buffer=WARM_UP,
+        ddqn=False,
+    ).replace(eval_callback=lambda *_: ())
+    train = jax.jit(algorithm.train).lower(jax.random.PRNGKey(0)).compile()
+    ready = time.perf_counter()
+    jax.block_until_ready(train(jax.random.PRNGKey(0)))
+    return steps / (time.perf_counter() - ready), ready - started
+
+
+def timed(library, agent, env):
+    measured = measure(sys.executable, __file__, library, agent, env)
+    return *json.loads(measured.output.splitlines()[-1]), measured.peak_gb
+
+
+def main():
+    print_heading("agent", "environment", "library", "steps a second", "ratio", "start, s", "GB")
+    for agent, env, peers in CONTESTS:
+        ours = None
+        for library, name in [("tailwise", env), *peers]:
+            rate, start, peak = timed(library, agent, name)
+            ratio, ours = f"{ours / rate:.1f}×" if ours else "", ours or rate
+            print_row(
+                agent, f"`{name}`", library, f"{rate:,.0f}", ratio, f"{start:.1f}", f"{peak:.2f}"
+            )
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case []:
+            main()
+        case ["tailwise", agent, env]:
+            print(json.dumps(tailwise_rate(agent, env)))
+        case ["rejax", _, env]:
+            print(json.dumps(rejax_rate(env)))
+        case [library, agent, env]:
+            print(json.dumps(baselines_rate(library, agent, env)))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tailwise import Highway, Sentinel
+from tailwise import Highway, Reinforce, SampledQ, Sentinel, SentinelAC
 from tailwise.settings import Settings
 
 ROOT = Path(__file__).parent.parent
@@ -36,7 +36,13 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path):
             assert ran.returncode == 0, f"{code}\n{ran.stderr.decode()}"
 
 
-@pytest.mark.parametrize(("settings", "page"), [(Highway(), "simulator"), (Sentinel(), "sentinel")])
+@pytest.mark.parametrize(
+    ("settings", "page"),
+    [
+        (Highway(), "simulator"),
+        *((kind(), "deep-agents") for kind in (Sentinel, SentinelAC, SampledQ, Reinforce)),
+    ],
+)
 def test_every_setting_is_documented(settings, page):
     words = set(re.findall(r"\w+", (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")))
     parts = [settings, *(value for _, value in settings if isinstance(value, Settings))]

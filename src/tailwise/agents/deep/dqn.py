@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tailwise.agents.deep.ensemble_settings import Members
+from tailwise.agents.deep.ensemble_settings import Members, Stretch
 from tailwise.agents.deep.exploration import DiscreteExploration, SampledMember, Thompson
 from tailwise.agents.deep.heads import Categorical, Expectation, Head, Quantiles
 from tailwise.agents.deep.networks import Network
@@ -39,9 +39,11 @@ class BootstrappedDQN(DQN):
     members: Members = 10
     network: Network = Network(shared_layers=(), member_layers=(64, 32))
     backup: Literal["shared", "own", "worst"] = "own"
-    prior_scale: NonNegative = 2.0
+    prior_scale: NonNegative = 4.0
     exploration: DiscreteExploration = SampledMember()
     double: bool = False
+    n_steps: Stretch = 1
+    """Longer returns would follow other members' actions, and wash out each one's optimism."""
 
 
 class UADQN(Sentinel):

@@ -8,6 +8,7 @@ from .agents.deep.sentinel import Sentinel as Sentinel
 from .agents.protocol import Agent as Agent
 from .api.column_risk import column_risk as column_risk
 from .api.evaluating import evaluate as evaluate
+from .api.games import solve_game as solve_game
 from .api.loading import load as load
 from .api.training import Run as Run
 from .api.training import resume as resume

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, listing, risk, train
+from tailwise.cli import evaluate, game, listing, risk, train
 from tailwise.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
 app.command("risk")(risk.risk)
+app.command("game")(game.game)
 app.command("list")(listing.list_names)
 
 

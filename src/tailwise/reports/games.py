@@ -1,0 +1,86 @@
+"""A game's solution, for a terminal."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from tailwise.games import Solution
+
+MOST_PROFILES = 40
+
+
+def solution_report(solution: Solution) -> Group:
+    """The policies, the distribution of utility, each player's figures, and the verdict."""
+    bound = "" if solution.exact else "at least "
+    totals = f"welfare {solution.welfare:.4g}, exploitability {bound}{solution.exploitability:.3g}"
+    return Group(
+        *(_policy(solution, player) for player in range(solution.game.players)),
+        _utilities(solution),
+        _players(solution),
+        Text(totals),
+        Text(solution.verdict, "bold" if solution.status == "converged" else "bold red"),
+    )
+
+
+def _policy(solution: Solution, player: int) -> Table:
+    names, policy = solution.game.names, solution.policies[player]
+    axes = [names.types[player], names.states][: policy.ndim - 1]
+    rows = (
+        [*_labels(axes, index), *(f"{chance:.3f}" for chance in policy[index])]
+        for index in np.ndindex(policy.shape[:-1])
+    )
+    labels = [f"{names.players[player]}'s type", "state"][: len(axes)]
+    return _table(labels, names.actions[player], rows)
+
+
+def _utilities(solution: Solution) -> Table:
+    names, prior = solution.game.names, solution.game.prior
+    possible = [tuple(index) for index in np.argwhere(prior > 0)]
+    rows = (
+        [
+            ", ".join(_labels(names.types, index)),
+            *(f"{figure:.4g}" for figure in (prior[index], *_rounded(solution)[:, *index])),
+        ]
+        for index in possible[:MOST_PROFILES]
+    )
+    table = _table(["types"], ["prior", *(f"{name}'s utility" for name in names.players)], rows)
+    if len(possible) > MOST_PROFILES:
+        table.caption = f"{MOST_PROFILES} of {len(possible):,} profiles; --json has them all"
+    return table
+
+
+def _rounded(solution: Solution) -> np.ndarray:
+    """The utilities, with those that are 0 but for rounding shown as 0."""
+    sizes = np.abs(solution.utilities)
+    largest = sizes.max(tuple(range(1, sizes.ndim)), keepdims=True)
+    return np.where(sizes > 1e-9 * largest, solution.utilities, 0.0)
+
+
+def _players(solution: Solution) -> Table:
+    figures = zip(solution.values, solution.means, solution.gains, strict=True)
+    rows = (
+        [name, str(risk), f"{value:.4g}", f"{mean:.4g}", f"{gain:.3g}"]
+        for name, risk, (value, mean, gain) in zip(
+            solution.game.names.players, solution.risks, figures, strict=True
+        )
+    )
+    return _table(["player", "risk"], ["value", "mean", "gain by deviating"], rows)
+
+
+def _labels(axes: Sequence[Sequence[str]], index: Sequence[int]) -> list[str]:
+    return [labels[position] for labels, position in zip(axes, index, strict=True)]
+
+
+def _table(labels: Sequence[str], figures: Sequence[str], rows: Iterable[list[str]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in labels:
+        table.add_column(Text(heading), overflow="fold")
+    for heading in figures:
+        table.add_column(Text(heading), justify="right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    return table

@@ -42,9 +42,10 @@ class Decision:
     rewards: np.ndarray
     """(own, others, state, action, batch)"""
     transitions: np.ndarray | None
-    """(others, state, action, next state, batch), already multiplied by the discount"""
+    """(others, state, action, next state, batch)"""
     start: np.ndarray
     """(state, batch)"""
+    discount: np.ndarray
 
     @property
     def masses(self) -> np.ndarray:
@@ -61,13 +62,13 @@ class Decision:
             advantages = self.rewards - rewards[:, :, :, None]
             return Outcome(rewards[:, :, 0], np.ones((1, 1, 1, 1)), advantages)
 
-        moves = np.einsum("osanb,tsab->tosnb", self.transitions, policy)
+        moves = np.einsum("osanb,tsab->tosnb", self.transitions, self.discount * policy)
         stacked = np.moveaxis(at_point(moves), -1, 0)
         inverse = np.moveaxis(np.linalg.inv(np.eye(len(self.start)) - stacked), 0, -1)
         values = _solve("tosnb,tonb->tosb", inverse, moves, rewards)
         start = np.broadcast_to(self.start, values.shape)
         visits = _solve("tosnb,tosb->tonb", inverse, moves, start)
-        to_come = np.einsum("osanb,tonb->tosab", self.transitions, values)
+        to_come = np.einsum("osanb,tonb->tosab", self.transitions, self.discount * values)
         advantages = self.rewards + to_come - values[:, :, :, None]
         return Outcome((start * values).sum(2), visits, advantages)
 
@@ -100,7 +101,8 @@ class Batch:
             self.players, *first.types, first.states, *first.actions, -1
         )
         self.start = 1.0 * np.equal.outer(range(first.states), [game.start for game in games])
-        moves = [g.discount * g.transitions for g in games if g.transitions is not None]
+        self.discount = np.array([game.discount for game in games])
+        moves = [game.transitions for game in games if game.transitions is not None]
         self.transitions = np.stack(moves, -1) if moves else None
 
     def uniform(self) -> Policies:
@@ -128,9 +130,8 @@ class Batch:
         if moves is not None:
             moves = averaged(moves, [state, *actions, after, batch], [*others, *kept, after, batch])
             moves = moves.reshape(profiles, states, choices, states, -1)
-        return Decision(
-            prior, rewards.reshape(own, profiles, states, choices, -1), moves, self.start
-        )
+        rewards = rewards.reshape(own, profiles, states, choices, -1)
+        return Decision(prior, rewards, moves, self.start, self.discount)
 
 
 def batch_of_one(policy: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ import numpy as np
 from tailwise.games.game import Game
 
 # Seconds lost. The merging car goes (first row) or yields; the other driver goes (first column) or
-# yields. If both go, they brake hard; if both yield, they hesitate.
-MERGING_CAR = [[8, 0], [4, 5]]
+# yields. If both go, they brake hard. A merging car that yields waits for the next gap.
+MERGING_CAR = [[8, 0], [4, 4]]
 OTHER_DRIVER = {
     "courteous": [[8, 1], [2, 1]],  # would rather let a car in than pass it
     "distracted": [[0, 3], [0, 3]],  # has not seen the car, so sees no reason to slow

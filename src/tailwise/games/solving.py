@@ -48,7 +48,7 @@ class Solution(Assessment):
         """The status in words, with what is proved and what to try next."""
         gain = f"{self.exploitability:.3g}"
         if self.status == "converged" and self.exact:
-            return f"This is an equilibrium: no player can gain more than {gain} by deviating."
+            return f"This is an equilibrium: the best deviation of any player gains {gain}."
         if self.status == "converged":
             return (
                 f"This looks like an equilibrium: the best deviation found gains {gain}. That "
@@ -57,8 +57,8 @@ class Solution(Assessment):
         worst = int((self.gains / self.game.payoff_ranges).argmax())
         happened = "cycled" if self.cycled else "stopped short"
         advice = {
-            PATH: "With states, or a risk measure that is not concave, there may be none. "
-            "Otherwise try more iterations or another seed.",
+            PATH: "Try more iterations or another seed, but there may be none if the game has "
+            "both states and hidden types, or a risk measure is not concave.",
             "dual-ascent": f"This method seeks welfare; for an equilibrium, use {PATH}.",
         }.get(self.method, f"Use {PATH}{'' if self.cycled else ', or more iterations'}.")
         return (

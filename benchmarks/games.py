@@ -1,0 +1,111 @@
+"""The game solvers: how often they find an equilibrium, and their speed beside Nashpy's."""
+
+import argparse
+import collections
+import functools
+import resource
+import time
+
+import numpy as np
+from game_oracle import cvar_gain, random_game
+from measuring import print_heading, print_row, with_interval
+
+from tailwise.games import Game, solve_games
+from tailwise.games.solving import LEARNERS, PATH
+from tailwise.risk import CVaR, Mean, estimate
+
+KINDS = ("common-payoff", "general-sum")
+FIRST_SEED = 1000
+"""The tests, and the choice of the solvers' constants, use lower seeds."""
+
+
+def timed(call, *arguments, **options):
+    started = time.perf_counter()
+    return call(*arguments, **options), time.perf_counter() - started
+
+
+def one_shot():
+    games = [random_game(FIRST_SEED + seed) for seed in range(100)]
+    print_heading("risk", "solved of 100", "largest exploitability", "median, s", "slowest, s")
+    for risk, level in ((Mean(), 1), (CVaR(0.25), 0.25)):
+        gains, seconds = [], []
+        for game in games:
+            (found,), took = timed(solve_games, [game], risk)
+            each = [cvar_gain(game, found.policies, player, level) for player in range(2)]
+            gains.append(max(each / game.payoff_ranges))
+            seconds.append(took)
+        figures = f"{max(gains):.0e}", f"{np.median(seconds):.2f}", f"{max(seconds):.2f}"
+        print_row(risk, np.sum(np.less(gains, 1e-3)), *figures)
+
+
+def matrix(count=1000, rounds=200):
+    import nashpy
+
+    tables = np.random.default_rng(FIRST_SEED).random((count, 2, 3, 3))
+    peers = [nashpy.Game(*pair) for pair in tables]
+
+    def ours():
+        games = [Game.from_payoffs(*pair) for pair in tables]
+        return solve_games(games, method="fictitious-play", iterations=rounds)
+
+    def theirs():
+        return [collections.deque(peer.fictitious_play(rounds), 1)[0] for peer in peers]
+
+    def peer_exploitability(peer, row, column):
+        best = max(peer[pure, column][0] for pure in np.eye(3))
+        reply = max(peer[row, pure][1] for pure in np.eye(3))
+        return max([best, reply] - peer[row, column])
+
+    (found, seconds), (counts, peer_seconds) = timed(ours), timed(theirs)
+    reached = [
+        peer_exploitability(p, *np.divide(c, rounds)) for p, c in zip(peers, counts, strict=True)
+    ]
+    print_heading(f"{count:,} games, {rounds} rounds", "Tailwise", "Nashpy", "ratio")
+    print_row("seconds", f"{seconds:.2f}", f"{peer_seconds:.2f}", f"{peer_seconds / seconds:.0f}×")
+    gains = [solution.exploitability for solution in found]
+    print_row("mean exploitability", f"{np.mean(gains):.4f}", f"{np.mean(reached):.4f}", "")
+
+    checked = [
+        peer_exploitability(peer, *(policy[0] for policy in solution.policies))
+        for peer, solution in zip(peers, found, strict=True)
+    ]
+    zero_sum = solve_games([Game.from_payoffs(table, -table) for table in tables[:100, 0]])
+    values = [peer[peer.linear_program()][0] for peer in map(nashpy.Game, tables[:100, 0])]
+    errors = np.subtract(values, [solution.values[0] for solution in zero_sum])
+    print_heading("against Nashpy", "largest difference")
+    print_row("exploitability", f"{np.abs(np.subtract(gains, checked)).max():.0e}")
+    print_row("values of 100 zero-sum games", f"{np.abs(errors).max():.0e}")
+
+
+def stochastic(kind, count=20):
+    print_heading("method", "risk", "mean", "CVaR 0.25", "exploitability", "converged")
+    shape = {"types": (2, 2), "actions": (2, 2), "states": 3, "common": kind == "common-payoff"}
+    games = [random_game(FIRST_SEED + seed, **shape) for seed in range(count)]
+    for method in (*LEARNERS, PATH):
+        for risk in (Mean(), CVaR(0.25)):
+            found = solve_games(games, risk, method=method)
+            columns = (
+                [s.means.mean() for s in found],
+                [
+                    CVaR(0.25)(s.utilities.reshape(2, -1), s.game.prior.ravel()).mean()
+                    for s in found
+                ],
+                [s.exploitability for s in found],
+            )
+            forms = zip(columns, (".2f", ".2f", ".3f"), strict=True)
+            cells = [with_interval(*estimate(Mean(), column), form) for column, form in forms]
+            converged = sum(s.status == "converged" for s in found)
+            print_row(method, risk, *cells, f"{converged} of {count}")
+
+
+def main():
+    parts = {"one-shot": one_shot, "matrix": matrix}
+    parts |= {kind: functools.partial(stochastic, kind) for kind in KINDS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parts[parser.parse_args().part]()
+    print(f"\npeak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()

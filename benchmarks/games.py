@@ -14,6 +14,15 @@ from tailwise.games import Game, solve_games
 from tailwise.games.solving import LEARNERS, PATH
 from tailwise.risk import CVaR, Mean, estimate
 
+OTHER_RISKS = (
+    "worst",
+    "evar:0.3",
+    "wang:0.2",
+    "entropic:5",
+    "mean-std:1",
+    "var:0.3",
+    "optimistic-cvar:0.3",
+)
 KINDS = ("common-payoff", "general-sum")
 FIRST_SEED = 1000
 """The tests, and the choice of the solvers' constants, use lower seeds."""
@@ -36,6 +45,24 @@ def one_shot():
             seconds.append(took)
         figures = f"{max(gains):.0e}", f"{np.median(seconds):.2f}", f"{max(seconds):.2f}"
         print_row(risk, np.sum(np.less(gains, 1e-3)), *figures)
+
+
+def variety(count=20):
+    print_heading("game", "risk", f"converged of {count}", "seconds each")
+    cases = [("2 players", (3, 3), risk) for risk in OTHER_RISKS]
+    cases.append(("3 players", (2, 2, 2), ["cvar:0.25", "mean", "evar:0.5"]))
+    for name, types, risk in cases:
+        games = [random_game(FIRST_SEED + s, types, (3,) * len(types)) for s in range(count)]
+        found, seconds = timed(solve_games, games, risk)
+        print_row(name, risk, sum(s.status == "converged" for s in found), f"{seconds / count:.2f}")
+
+
+def sizes():
+    print_heading("types", "actions", "states", "status", "seconds")
+    for types, actions, states in ((1, 100, None), (10, 5, None), (2, 2, 10), (1, 3, 50)):
+        game = random_game(FIRST_SEED, (types,) * 2, (actions,) * 2, states)
+        (found,), seconds = timed(solve_games, [game], CVaR(0.25))
+        print_row(types, actions, states or 1, found.status, f"{seconds:.1f}")
 
 
 def matrix(count=1000, rounds=200):
@@ -78,7 +105,7 @@ def matrix(count=1000, rounds=200):
 
 
 def stochastic(kind, count=20):
-    print_heading("method", "risk", "mean", "CVaR 0.25", "exploitability", "converged")
+    print_heading("method", "risk", "mean", "CVaR 0.25", "exploitability", f"solved of {count}")
     shape = {"types": (2, 2), "actions": (2, 2), "states": 3, "common": kind == "common-payoff"}
     games = [random_game(FIRST_SEED + seed, **shape) for seed in range(count)]
     for method in (*LEARNERS, PATH):
@@ -95,11 +122,13 @@ def stochastic(kind, count=20):
             forms = zip(columns, (".2f", ".2f", ".3f"), strict=True)
             cells = [with_interval(*estimate(Mean(), column), form) for column, form in forms]
             converged = sum(s.status == "converged" for s in found)
-            print_row(method, risk, *cells, f"{converged} of {count}")
+            lotteries = sum(s.lottery is not None for s in found)
+            more = f", and {lotteries} by lottery" if lotteries else ""
+            print_row(method, risk, *cells, f"{converged}{more}")
 
 
 def main():
-    parts = {"one-shot": one_shot, "matrix": matrix}
+    parts = {"one-shot": one_shot, "variety": variety, "sizes": sizes, "matrix": matrix}
     parts |= {kind: functools.partial(stochastic, kind) for kind in KINDS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

@@ -2,8 +2,18 @@
 
 from tailwise.games.assessing import Assessment, assess
 from tailwise.games.game import Game
+from tailwise.games.lotteries import Lottery
 from tailwise.games.merging import merging
 from tailwise.games.reading import read_game
 from tailwise.games.solving import Solution, solve_games
 
-__all__ = ["Assessment", "Game", "Solution", "assess", "merging", "read_game", "solve_games"]
+__all__ = [
+    "Assessment",
+    "Game",
+    "Lottery",
+    "Solution",
+    "assess",
+    "merging",
+    "read_game",
+    "solve_games",
+]

@@ -68,8 +68,7 @@ def assess(game: Game, policies: Sequence[Any], risk: Risks = "mean") -> Assessm
     for player, (measure, policy) in enumerate(zip(risks, inner, strict=True)):
         decision = batch.decision(player, inner)
         own_first = decision.play(policy).utilities
-        others = game.types[:player] + game.types[player + 1 :]
-        utilities.append(np.moveaxis(own_first.reshape(-1, *others), 0, player))
+        utilities.append(batch.in_order(player, own_first)[..., 0])
         values.append(measure.score(own_first.ravel(), decision.prior.ravel()))
         response = best_response(decision, measure, policy)
         gains.append(max(response.value - values[-1], 0.0))

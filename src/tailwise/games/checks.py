@@ -68,7 +68,8 @@ def _first_fault(name: str, given: Any) -> str:
 
 
 def _length(entry: Any) -> int | None:
-    return len(entry) if isinstance(entry, list | tuple) or getattr(entry, "ndim", 0) else None
+    entry = entry.tolist() if isinstance(entry, np.ndarray) and entry.ndim == 0 else entry
+    return len(entry) if isinstance(entry, list | tuple | np.ndarray) else None
 
 
 def _described(length: int | None) -> str:

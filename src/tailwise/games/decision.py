@@ -108,6 +108,11 @@ class Batch:
     def uniform(self) -> Policies:
         return [np.full((*shape, self.size), 1 / shape[-1]) for shape in self.shapes]
 
+    def in_order(self, player: int, utilities: np.ndarray) -> np.ndarray:
+        """A player's (own, others, batch) as (t1, .., tN, batch)."""
+        types = [shape[0] for shape in self.shapes]
+        return np.moveaxis(utilities.reshape(types.pop(player), *types, -1), 0, player)
+
     def decision(self, player: int, policies: Policies, payee: int | None = None) -> Decision:
         """What `player` faces, paid in their own rewards or else in those of `payee`."""
         count, (own, states, choices) = self.players, self.shapes[player]

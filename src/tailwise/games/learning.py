@@ -80,4 +80,5 @@ def _watch(play: Iterator[Policies], rounds: int) -> Learned:
             flat = [policy.reshape(-1, policy.shape[-1]) for policy in policies]
             history.append(np.concatenate(flat, dtype=np.float32))
     distances = np.array([np.abs(earlier - history[-1]).max(0) for earlier in reversed(history)])
-    return policies, ((distances < NEAR) & (np.maximum.accumulate(distances) > FAR)).any(0)
+    returned = (distances < NEAR) & (np.maximum.accumulate(distances) > FAR)
+    return policies, np.asarray(returned.any(0))

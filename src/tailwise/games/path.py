@@ -25,7 +25,7 @@ LONGEST_STEP, SHORTEST_STEP = 1.5, 1e-8
 NEWTON_STEPS = 6
 LEAST_COSINE = 0.8
 """A step that turns more sharply than this may have landed on another curve."""
-TILT_FADES_AT = 1e-3
+FAINT_TILT, TILT_FADES_AT = 0.02, 1e-3
 NUMBERS_AT_ONCE = 500_000
 
 
@@ -77,8 +77,8 @@ class _Landing(NamedTuple):
 
 def follow_path(
     game: Game, risks: Sequence[RiskMeasure], tilt: np.ndarray, coldest: float, most_steps: int
-) -> tuple[Policies, int]:
-    """The policies at the coldest point reached, and the steps taken.
+) -> tuple[Policies, float, int]:
+    """The policies at the coldest point reached, its temperature, and the steps taken.
 
     Temperatures are shares of each player's payoff range.
     """
@@ -94,7 +94,7 @@ def follow_path(
             continue
         here, best = landed, max(best, landed.point, key=lambda point: point[-1])
         length = min(length * (2 if landed.newton_steps <= 3 else 1), LONGEST_STEP)
-    return homotopy.policies(best[:, None]), steps
+    return homotopy.policies(best[:, None]), math.exp(-best[-1]), steps
 
 
 def _step(homotopy: Homotopy, here: _Landing, length: float) -> _Landing | None:

@@ -12,7 +12,8 @@ from tailwise.games import learning
 from tailwise.games.assessing import Assessment, Risks, assess, each_players_risk
 from tailwise.games.decision import Batch, softmax
 from tailwise.games.game import Game
-from tailwise.games.path import follow_path
+from tailwise.games.lotteries import Lottery, find_lottery
+from tailwise.games.path import FAINT_TILT, follow_path
 from tailwise.risk import RiskMeasure
 from tailwise.risk.measure import check_finite
 
@@ -24,7 +25,7 @@ LEARNERS = {
 }
 ITERATIONS = {PATH: 5000, "best-response": 60, "fictitious-play": 300, "dual-ascent": 1000}
 """The methods, each with its default number of iterations."""
-TILTS = (0.02, 1, 2, 3, 4)
+TILTS = (FAINT_TILT, 1, 2, 3, 4)
 """The spread of the starting logits of each path. One is tried only if those before it fail."""
 TOLERANCE = 1e-3
 MOST_UNKNOWNS = 600
@@ -35,7 +36,9 @@ class Solution(Assessment):
     method: str
     iterations: int
     tolerance: float
-    cycled: bool
+    cycled: bool = False
+    lottery: Lottery | None = None
+    """An equilibrium of draws among policies, where path following finds no stationary one."""
 
     @property
     def status(self) -> Literal["converged", "cycled", "stopped-short"]:
@@ -61,6 +64,12 @@ class Solution(Assessment):
             "both states and hidden types, or a risk measure is not concave.",
             "dual-ascent": f"This method seeks welfare; for an equilibrium, use {PATH}.",
         }.get(self.method, f"Use {PATH}{'' if self.cycled else ', or more iterations'}.")
+        if self.lottery:
+            advice = (
+                "There may be no stationary one. One was found in which each type draws a "
+                f"policy before play (exploitability at least {self.lottery.exploitability:.3g}): "
+                "see `lottery` in the solution or in --json."
+            )
         return (
             f"This is not an equilibrium: {self.method} {happened} after {self.iterations:,} "
             f"iterations, and {self.game.names.players[worst]} can gain "
@@ -75,6 +84,7 @@ class Solution(Assessment):
             "policies": [policy.tolist() for policy in self.policies],
             **{name: getattr(self, name).tolist() for name in arrays},
             **{name: getattr(self, name) for name in plain},
+            "lottery": self.lottery.summary() if self.lottery else None,
             "prior": self.game.prior.tolist(),
             "risks": list(map(str, self.risks)),
             "names": self.game.names._asdict(),
@@ -109,7 +119,7 @@ def solve_games(
 
     batch, random = Batch(games), np.random.default_rng(seed)
     start = [
-        softmax(np.repeat(random.normal(0, TILTS[0], (*shape, 1)), batch.size, -1))
+        softmax(np.repeat(random.normal(0, FAINT_TILT, (*shape, 1)), batch.size, -1))
         for shape in batch.shapes
     ]
     policies, cycled = LEARNERS[method](batch, risks, start, iterations)
@@ -139,13 +149,16 @@ def _by_paths(
     random, tried, steps = np.random.default_rng(seed), [], 0
     for spread in TILTS:
         tilt = random.normal(0, spread, unknowns)
-        policies, taken = follow_path(game, risks, tilt, coldest, most_steps - steps)
+        policies, _, taken = follow_path(game, risks, tilt, coldest, most_steps - steps)
         tried.append(_assessed(game, policies, risks))
         steps += taken
         if tried[-1].relative_exploitability <= tolerance or steps == most_steps:
             break
     best = min(tried, key=lambda assessment: assessment.relative_exploitability)
-    return Solution(**vars(best), method=PATH, iterations=steps, tolerance=tolerance, cycled=False)
+    found = Solution(**vars(best), method=PATH, iterations=steps, tolerance=tolerance)
+    if found.status == "converged" or game.states == 1 or len(tried) == 1:
+        return found  # a single path that failed used up the iterations
+    return dataclasses.replace(found, lottery=find_lottery(best, tolerance, coldest))
 
 
 def _assessed(game: Game, policies: list[np.ndarray], risks: Risks) -> Assessment:

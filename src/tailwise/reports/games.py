@@ -11,6 +11,8 @@ from rich.text import Text
 from tailwise.games import Solution
 
 MOST_PROFILES = 40
+SHOWN_AS_0 = 1e-5
+"""The share of the payoff range below which a utility is only the solver's noise."""
 
 
 def solution_report(solution: Solution) -> Group:
@@ -39,11 +41,13 @@ def _policy(solution: Solution, player: int) -> Table:
 
 def _utilities(solution: Solution) -> Table:
     names, prior = solution.game.names, solution.game.prior
+    utilities = np.moveaxis(solution.utilities, 0, -1)
+    utilities = np.where(np.abs(utilities) > SHOWN_AS_0 * solution.game.payoff_ranges, utilities, 0)
     possible = [tuple(index) for index in np.argwhere(prior > 0)]
     rows = (
         [
             ", ".join(_labels(names.types, index)),
-            *(f"{figure:.4g}" for figure in (prior[index], *_rounded(solution)[:, *index])),
+            *(f"{figure:.4g}" for figure in (prior[index], *utilities[index])),
         ]
         for index in possible[:MOST_PROFILES]
     )
@@ -51,13 +55,6 @@ def _utilities(solution: Solution) -> Table:
     if len(possible) > MOST_PROFILES:
         table.caption = f"{MOST_PROFILES} of {len(possible):,} profiles; --json has them all"
     return table
-
-
-def _rounded(solution: Solution) -> np.ndarray:
-    """The utilities, with those that are 0 but for rounding shown as 0."""
-    sizes = np.abs(solution.utilities)
-    largest = sizes.max(tuple(range(1, sizes.ndim)), keepdims=True)
-    return np.where(sizes > 1e-9 * largest, solution.utilities, 0.0)
 
 
 def _players(solution: Solution) -> Table:

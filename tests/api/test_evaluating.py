@@ -98,7 +98,7 @@ def test_bad_input_is_refused(policy, env, message):
 
 
 def test_a_policy_is_refused_where_the_spaces_differ(driver):
-    with pytest.raises(InputError, match=r"shape \(5, 5\).* has \(4,\)"):
+    with pytest.raises(InputError, match=r"shape \(5, 5\).* has .* \(4,\)"):
         tailwise.evaluate(driver.policy, "CartPole-v1")
 
 

@@ -11,7 +11,7 @@ def test_awkward_arrays_come_back_equal(tmp_path):
     tree = {"transposed": np.arange(6.0).reshape(2, 3).T, "scalar": np.int32(3)}
     save_tree(tmp_path / "a", [tree, jax.random.key(7)], {"steps": "1"})
     (loaded, key), metadata = load_tree(tmp_path / "a", [tree, jax.random.key(0)])
-    np.testing.assert_equal(loaded, tree)
+    np.testing.assert_equal(jax.device_get(loaded), tree)
     assert key == jax.random.key(7)
     assert metadata == {"steps": "1"}
     (tmp_path / "b").touch()

@@ -72,7 +72,7 @@ class Training:
 
     def _train(self, state: TrainingState, log: MetricsLog, on_row: OnRow) -> TrainingState:
         done, burst = self.resumed_from // self.round_steps, 1
-        save_at = time.monotonic() + CHECKPOINT_SECONDS
+        saved_at, slowness = time.monotonic(), 1.0
         with _deferring_interrupts() as interrupted:
             while done < self.last_round:
                 row_ends = min(
@@ -87,11 +87,11 @@ class Training:
                     state = self._log(state, log, done * self.round_steps)
                     on_row(log.rows[-1], state.model)
                 stopping = interrupted.is_set() or self._stop.is_set()
-                if stopping or done == self.last_round or now >= save_at:
-                    started = time.monotonic()
+                due = done == self.last_round or now - saved_at >= CHECKPOINT_SECONDS * slowness
+                if stopping or due:
+                    saved_at = time.monotonic()
                     self._save(state, log, done * self.round_steps)
-                    saving = time.monotonic() - started
-                    save_at = started + CHECKPOINT_SECONDS * max(1, saving / QUICK_SAVE_SECONDS)
+                    slowness = max((time.monotonic() - saved_at) / QUICK_SAVE_SECONDS, 1)
                 if interrupted.is_set():
                     raise KeyboardInterrupt
                 if stopping:

@@ -30,6 +30,7 @@ from .api.column_risk import column_risk as column_risk
 from .api.evaluating import evaluate as evaluate
 from .api.loading import load as load
 from .api.planning import plan as plan
+from .api.regret import bandits as bandits
 from .api.solving import solve as solve
 from .api.training import Progress as Progress
 from .api.training import Run as Run

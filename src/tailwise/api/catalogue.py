@@ -3,6 +3,7 @@
 ENVIRONMENTS = {
     "highway": "tailwise.driving.highway:Highway",
     "highway-fast": "tailwise.driving.highway:HighwayFast",
+    "bandit": "tailwise.envs.bandit:Bandit",
     "cartpole": "tailwise.envs.cartpole:CartPole",
     "pendulum": "tailwise.envs.pendulum:Pendulum",
     "deep-sea": "tailwise.envs.deep_sea:DeepSea",
@@ -14,6 +15,9 @@ AGENTS = {
     "qr-dqn": "tailwise.agents.deep.dqn:QRDQN",
     "bootstrapped-dqn": "tailwise.agents.deep.dqn:BootstrappedDQN",
     "ua-dqn": "tailwise.agents.deep.dqn:UADQN",
+    "epsilon-greedy": "tailwise.agents.bandits.rules:EpsilonGreedyBandit",
+    "ucb": "tailwise.agents.bandits.rules:UCB",
+    "thompson": "tailwise.agents.bandits.rules:ThompsonSampling",
     "sentinel-ac": "tailwise.agents.deep.actor_critic:SentinelAC",
     "ddpg": "tailwise.agents.deep.actor_critic:DDPG",
     "td3": "tailwise.agents.deep.actor_critic:TD3",

@@ -6,6 +6,7 @@ rule earns per pull is a lower bound on the index, and is the index once the rat
 """
 
 import math
+import numbers
 from collections import deque
 from collections.abc import Iterator
 
@@ -54,7 +55,8 @@ def gittins_table(successes: float, failures: float, discount: float, pulls: int
     """The index of a Beta(`successes`, `failures`) arm after each history of up to `pulls` pulls.
 
     Entry `[wins, losses]` is NaN where the two total more than `pulls`. Histories share their
-    sweeps, so this is far quicker than `gittins_index` on each, and at most 2e-4 too low.
+    sweeps, so this is far quicker than `gittins_index` on each. It is at most 1e-3 too low, and
+    about 1e-5 for a weak prior.
 
     >>> gittins_table(1, 1, 0.9, pulls=1).round(3).tolist()
     [[0.703, 0.5], [0.8, nan]]
@@ -97,7 +99,7 @@ def _earnings(
 
 def _lookahead(discount: float, tolerance: float) -> int:
     """Pulls after which learning adds less than `tolerance` to any index."""
-    if not 0 <= discount <= LARGEST_DISCOUNT:
+    if not isinstance(discount, numbers.Real) or not 0 <= float(discount) <= LARGEST_DISCOUNT:
         raise InputError(
             f"discount must be from 0 to {LARGEST_DISCOUNT}, such as 0.95, got {discount!r}."
         )

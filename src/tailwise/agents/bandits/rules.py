@@ -87,23 +87,29 @@ class ThompsonSampling(_TriesEachFirst):
         # Two arms that have each paid one value say nothing of what else they can pay.
         bernoulli = evidence.two_valued & (evidence.scatter.max(axis=0) > 0)
         if not is_jax(pulls) and (runs := np.count_nonzero(bernoulli)) in (0, bernoulli.size):
-            return (_beta if runs else _student)(evidence, pulls, draws)
-        return xp.where(bernoulli, _beta(evidence, pulls, draws), _student(evidence, pulls, draws))
+            if runs:
+                return _beta(draws.standard_gamma(_beta_shapes(evidence, pulls)))
+            return _student(evidence, pulls, draws.standard_gamma(pulls / 2), draws)
+        # One draw serves both, as JAX takes a second to compile each.
+        gammas = draws.standard_gamma(xp.where(bernoulli, _beta_shapes(evidence, pulls), pulls / 2))
+        return xp.where(bernoulli, _beta(gammas), _student(evidence, pulls, gammas[0], draws))
 
 
-def _beta(evidence: Evidence, pulls: Array, draws: Draws) -> Array:
-    """The chance of the higher reward, from a uniform prior."""
+def _beta_shapes(evidence: Evidence, pulls: Array) -> Array:
+    """The belief about the chance of the higher reward, from a uniform prior."""
     wins = evidence.pulls * (evidence.mean - evidence.low) / evidence.span
-    odds = draws.standard_gamma(namespace(wins).asarray([wins, pulls - wins]) + 1)
-    return odds[0] / (odds[0] + odds[1])
+    return namespace(wins).asarray([wins, pulls - wins]) + 1
 
 
-def _student(evidence: Evidence, pulls: Array, draws: Draws) -> Array:
+def _beta(gammas: Array) -> Array:
+    return gammas[0] / (gammas[0] + gammas[1])
+
+
+def _student(evidence: Evidence, pulls: Array, gammas: Array, draws: Draws) -> Array:
     """The mean, from a Normal-Gamma prior that is flat in it and takes its spread from `room`."""
     rate = (evidence.scatter + _unexplained_room(evidence, pulls) ** 2) / 2
-    variance = rate / (draws.standard_gamma(pulls / 2) + 1e-12)
-    noise = draws.standard_normal(pulls.shape)
-    return evidence.mean + namespace(pulls).sqrt(variance / pulls) * noise
+    error = namespace(pulls).sqrt(rate / pulls / (gammas + 1e-12))
+    return evidence.mean + error * draws.standard_normal(pulls.shape)
 
 
 def _unexplained_room(evidence: Evidence, pulls: Array) -> Array:

@@ -95,6 +95,7 @@ def test_a_bad_shortlist_is_refused(among):
         ('"mean": [3.0', '"mean": [NaN', "'mean'"),
         ('"mean": [3.0', '"mean": [9.0', "outside the rewards"),
         ('"thompson"', '"os:system"', "no bandit rule"),
+        ('"scatter"', '"spread"', "has no 'scatter'"),
         ("}}", "", "damaged"),
     ],
 )

@@ -101,6 +101,8 @@ class LiveBandit:
                 words = {key: int(text, 16) for key, text in state["random"].items()}
                 generator.state = {**generator.state, "state": words}
                 return bandit
+        except KeyError as error:
+            raise InputError(f"{name} is not a whole saved bandit: it has no {error}.") from None
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             raise InputError(f"{name} is damaged, or is not a saved bandit: {error}") from None
         raise InputError(f"{name} was saved by a later version of Tailwise. Upgrade Tailwise.")

@@ -31,6 +31,7 @@ from .api.evaluating import evaluate as evaluate
 from .api.games import solve_game as solve_game
 from .api.loading import load as load
 from .api.planning import plan as plan
+from .api.regret import bandits as bandits
 from .api.solving import solve as solve
 from .api.training import Progress as Progress
 from .api.training import Run as Run

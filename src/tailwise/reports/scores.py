@@ -1,5 +1,7 @@
 """Evaluations side by side, for a terminal."""
 
+import math
+
 from rich import box
 from rich.table import Table
 from rich.text import Text
@@ -10,7 +12,9 @@ from tailwise.runs.evaluation import Evaluation
 
 def score_table(evaluations: dict[str, Evaluation]) -> Table:
     """A row for each policy. Columns that the environment does not report are left out."""
-    rows = {name: _cells(scored) for name, scored in evaluations.items()}
+    largest = max(abs(scored.mean_return) for scored in evaluations.values())
+    decimals = max(1, 2 - math.floor(math.log10(largest or 1)))
+    rows = {name: _cells(scored, f"{{:.{decimals}f}}") for name, scored in evaluations.items()}
     episodes = next(iter(evaluations.values())).episodes
     table = Table(
         box=box.SIMPLE_HEAD,
@@ -26,15 +30,15 @@ def score_table(evaluations: dict[str, Evaluation]) -> Table:
     return table
 
 
-def _cells(scored: Evaluation) -> dict[str, Text]:
+def _cells(scored: Evaluation, form: str) -> dict[str, Text]:
     cells = {}
     if scored.failure_rate is not None and scored.failure_interval:
         low, high = scored.failure_interval
         share = "{:.2f}" if scored.failure_rate < 0.1 else "{:.1f}"
         percent = Interval(100 * low, 100 * high)
         cells["failures, %"] = _with_interval(100 * scored.failure_rate, percent, share)
-    cells["return"] = _with_interval(scored.mean_return, scored.return_interval, "{:.1f}")
-    cells["worst quarter"] = _with_interval(scored.cvar_return, scored.cvar_interval, "{:.1f}")
+    cells["return"] = _with_interval(scored.mean_return, scored.return_interval, form)
+    cells["worst quarter"] = _with_interval(scored.cvar_return, scored.cvar_interval, form)
     cells["steps"] = Text(f"{scored.mean_length:.1f}")
     if scored.mean_speed is not None:
         cells["m/s"] = Text(f"{scored.mean_speed:.1f}")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from probes import BRISK, GAMBLE, SAFE, Aim, Forever, Match, SafeOrGamble, Stake, trained
 
-from tailwise import InputError, Network, evaluate
+from tailwise import TD3, InputError, Move, Network, evaluate
 from tailwise.agents.protocol import Task
 from tailwise.api.catalogue import AGENTS
 from tailwise.api.resolving import agent_of, described, rebuilt_agent
@@ -104,3 +104,23 @@ def test_a_native_mask_holds_in_training_and_through_gymnasium():
     assert Tally(*state.world.ledger.tally).reward.sum() == 0
     assert evaluate(policy, NoMatch(), episodes=64).mean_return == 0
     assert evaluate("random", NoMatch(), episodes=64).mean_return == 0
+
+
+def test_a_tiny_signal_is_learned_beneath_a_constant_reward():
+    class Offset(Match):
+        horizon: int = 10
+        reward_range = property(lambda self: None)
+
+        def begin(self, key):
+            return 1e-9 * jax.random.randint(key, (1,), -1, 2)
+
+        def move(self, state, action, key):
+            return Move(self.begin(key), 100.0 + (action == jax.numpy.sign(state[0])))
+
+    policy, _ = trained(Offset(), brisk("dqn", n_steps=1, target_rate=1), steps=256_000)
+    assert policy.predict([[-1e-9], [0], [1e-9]])[0].tolist() == [-1, 0, 1]
+    np.testing.assert_allclose(policy.explain([0]).mean - 10_100, [-1, 0, -1], atol=3)
+
+
+def test_a_network_of_ones_own_keeps_the_agents_other_layers():
+    assert TD3(network=Network(dueling=False)).network == TD3().network.replace(dueling=False)

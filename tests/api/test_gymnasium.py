@@ -312,3 +312,51 @@ def test_every_tuned_table_fits_its_agents():
             assert name in AGENTS
             tuned = tuned_settings(content["environments"], name)
             assert agent_of(name).over(tuned).model_fields_set == tuned.keys()
+
+
+class Sloppy(gymnasium.Env):
+    """All that Stable-Baselines3 lets pass. Action 1 costs, and only then does `info` say so."""
+
+    observation_space, action_space = spaces.Box(0, 9, (1,), np.uint8), spaces.Discrete(2)
+
+    def __init__(self, pay=1.0, table=None, breaks_at=None):
+        self.pay, self.table, self.breaks_at, self.steps = pay, table, breaks_at, 0
+
+    def reset(self, seed=None):
+        self.over = False
+        return [0], {}
+
+    def step(self, action):
+        self.steps, self.over = self.steps + 1, True
+        if self.steps == self.breaks_at:
+            raise ConnectionError("the simulator has gone")
+        info = {"noise": [None, 1, "a", np.zeros(self.steps)][self.steps % 4]}
+        info |= {"cost": 0.5} if action else {"cost": 0} if self.pay == 1 else {}
+        return np.array([1]), np.array([self.pay * (1 - action)]), True, False, info
+
+    def action_masks(self):
+        assert not self.over
+        return [True, True]
+
+
+def test_no_failure_is_lost_in_an_untidy_info():
+    scored = tailwise.evaluate("random", Sloppy, episodes=200, failure="info:cost")
+    assert 50 < scored.failures == np.sum(scored.returns == 0)
+    with pytest.warns(UserWarning, match="spelling"):
+        assert tailwise.evaluate("random", Sloppy, episodes=2, failure="info:cots").failures == 0
+
+
+def test_a_run_keeps_its_keywords_and_survives_a_broken_simulator(tmp_path):
+    settings = {"pay": 7.0, "table": {1: (2, 3)}, "breaks_at": np.int64(100)}
+    with pytest.raises(ConnectionError):
+        train(Sloppy, tmp_path, env_settings=settings, failure="info:cost")
+    with pytest.raises(InputError, match="could not store the environment's breaks_at, table"):
+        tailwise.resume(tmp_path, env=Sloppy)
+    again = {"table": None, "breaks_at": None}
+    run = tailwise.resume(tmp_path, env=Sloppy, env_settings=again, episodes=20)
+    assert (run.resumed_from, run.evaluation.mean_return, run.evaluation.failures) == (768, 7, 0)
+    assert run.summary()["training_failures"] > 0
+    assert (
+        tailwise.evaluate(tmp_path, Sloppy, env_settings=again, failure="truncated").mean_return
+        == 7
+    )

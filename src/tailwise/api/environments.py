@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,8 +13,9 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.resolving import built_in, described, from_module, name_of, rebuilt, section
 from tailwise.envs.checks import check_environment
-from tailwise.envs.failures import TESTED, Failure, FailureTest
-from tailwise.envs.foreign import ForeignBatch, Lent
+from tailwise.envs.failures import Failure, FailureTest
+from tailwise.envs.foreign import ForeignBatch
+from tailwise.envs.lending import TESTED, Lent
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, suggestion
 from tailwise.runs.folder import NamedEnvironment
@@ -93,8 +95,8 @@ class Opened:
 
     @property
     def id(self) -> str | None:
-        inner = getattr(self.first.unwrapped, "envs", [self.first])[0]
-        return getattr(inner.spec, "id", None)
+        call = isinstance(self.first, VectorEnv) and getattr(self.first.unwrapped, "call", None)
+        return getattr(call("spec")[0] if call else self.first.spec, "id", None)
 
     def batch(self, count: int) -> ForeignBatch:
         """With `count` environments, unless the count is fixed."""
@@ -116,17 +118,18 @@ class Opened:
                 "the factory gave the same environment twice. Have it make a new one at each "
                 "call, or pass the environment itself."
             )
-        makers = [lambda env=env: Lent(env, test) for env in copies]
+        makers = [lambda env=env: Lent(env, failure.keys, test) for env in copies]
         return ForeignBatch(SyncVectorEnv(makers, autoreset_mode=AutoresetMode.DISABLED), failure)
 
     def described(self) -> NamedEnvironment:
         given, settings, rule = self.source.given, dict(self.source.settings), self.source.failure
         stored = json.loads(json.dumps(settings, default=repr, skipkeys=True), parse_constant=str)
-        by_name = isinstance(given, str)
+        maker = _name(given) if isinstance(given, str) or settings else None
         return NamedEnvironment(
-            name=given if by_name else self.id or class_path(type(self.first.unwrapped)),
+            name=maker or self.id or class_path(type(self.first.unwrapped)),
             settings=stored,
-            origin="name" if by_name and stored == settings else "object",
+            origin="name" if isinstance(given, str) else "object",
+            inexact=tuple(key for key in settings if repr(stored[key]) != repr(settings[key])),
             failure=FUNCTION if callable(rule) else rule,
         )
 
@@ -139,7 +142,7 @@ def source_of(
 ) -> Source:
     native = native_environment(env, settings)
     if native is None:
-        return Foreign(env, nest(settings or {}), failure)
+        return Foreign(env, _keywords({}, settings), failure)
     if failure is not None:
         raise InputError(
             "a native environment says itself what counts as a failure. Leave out failure."
@@ -179,16 +182,61 @@ def source_of_run(
         if env is not None and source is None:
             raise InputError(f"this run was trained with {stored.name}, not {env!r:.80}.")
         return source_of(rebuilt(stored, source, "--env"), settings, failure)
-    if failure is None and stored.failure == FUNCTION:
-        raise InputError("this run counted failures by a function. Pass it again, as failure=.")
     if env is None and (stored.origin == "object" or ":" in stored.name):
         raise InputError(
             f"this run was trained on {stored.name}, which Tailwise does not make on a file's "
             "word. Name it with --env, or pass it as env=."
         )
-    same = stored.origin == "name" and env in (None, stored.name)
-    kept = stored.settings if same else {}
-    return source_of(env or stored.name, nest(kept, settings or {}), failure or stored.failure)
+    if isinstance(env, str) and stored.origin == "name" and env != stored.name:
+        raise InputError(f"this run was trained with {stored.name}, not {env}.")
+    rule = failure_of_run(stored, failure)
+    if isinstance(env, gymnasium.Env | VectorEnv):
+        return Foreign(env, settings or {}, rule)
+    if missing := set(stored.inexact) - set(settings or {}):
+        raise InputError(
+            f"the run could not store the environment's {', '.join(sorted(missing))}. "
+            "Pass it again, in env_settings=."
+        )
+    kept = {key: value for key, value in stored.settings.items() if key not in stored.inexact}
+    return Foreign(env or stored.name, _keywords(kept, settings), rule)
+
+
+def failure_of_run(stored: NamedEnvironment, given: str | FailureTest | None) -> Any:
+    if given is None and stored.failure == FUNCTION:
+        raise InputError("this run counted failures by a function. Pass it again, as failure=.")
+    return given or stored.failure
+
+
+def is_same(stored: NamedEnvironment, env: Any) -> bool:
+    """Whether `env` is the id, or the user's own class or factory, that a run was trained on."""
+    if stored.origin == "native":
+        return isinstance(env, str) and ":" in env and env == stored.name
+    return (_name(env) or "").rpartition(":")[2] == stored.name.rpartition(":")[2]
+
+
+def _name(maker: Any) -> str | None:
+    if isinstance(maker, str):
+        return maker
+    return class_path(maker) if hasattr(maker, "__qualname__") else None
+
+
+def _keywords(stored: Mapping[str, Any], changes: Mapping[str, Any] | None) -> dict[str, Any]:
+    """As `nest`, but the values are the environment's own business, and keep their keys.
+
+    >>> _keywords({"config": {"lanes": 2}}, {"config.prices": {"a.b": 1}})
+    {'config': {'lanes': 2, 'prices': {'a.b': 1}}}
+    """
+
+    def merged(old: Any, new: Any) -> Any:
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            return new
+        return old | {key: merged(old.get(key), value) for key, value in new.items()}
+
+    keywords = dict(stored)
+    for path, value in (changes or {}).items():
+        nested = functools.reduce(lambda inner, key: {key: inner}, path.split(".")[::-1], value)
+        keywords = merged(keywords, nested)
+    return keywords
 
 
 def _native_source(env: Any) -> Any:

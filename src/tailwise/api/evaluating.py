@@ -1,15 +1,23 @@
 """`evaluate`: any policy on any environment."""
 
 import contextlib
-import dataclasses
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from tailwise.api.catalogue import REFERENCE_POLICIES
-from tailwise.api.environments import FUNCTION, Foreign, Source, source_of, source_of_run
+from tailwise.api.environments import (
+    Foreign,
+    Source,
+    failure_of_run,
+    is_same,
+    source_of,
+    source_of_run,
+)
 from tailwise.api.loading import load
 from tailwise.driving.highway import Action, Highway
 from tailwise.envs.failures import FailureTest
@@ -75,6 +83,7 @@ def score(
     on_progress: Callable[[int, int], None] | None = None,
     *,
     alone: bool,
+    can_fail: bool = False,
 ) -> Evaluation:
     """An environment that was trained on `alone` may be one of which no second can be made."""
     count = int(episodes or (FOREIGN_EPISODES if isinstance(source, Foreign) else NATIVE_EPISODES))
@@ -90,7 +99,14 @@ def score(
             _refuse_other_spaces(policy, batch)
         report = on_progress or (lambda *_: None)
         played = play_episodes(policy, batch, count, seed, lambda done: report(done, count))
-    return Evaluation.of(played)
+    rule = batch.failure.spelling
+    if rule and not can_fail and np.isnan(played.failed).all():
+        warnings.warn(
+            f"no step's info had the key of {rule}, so no episode counts as a failure. "
+            "Check its spelling.",
+            stacklevel=3,
+        )
+    return Evaluation.of(played, can_fail=can_fail or rule is not None)
 
 
 def reference_policies(source: Source) -> tuple[str, ...]:
@@ -102,11 +118,11 @@ def _source_for_run(
     stored: NamedEnvironment, env: Any, settings: Mapping[str, Any] | None, failure: Any
 ) -> Source:
     """Naming the user's own environment that a run was trained on keeps the run's settings."""
-    if env is None or (isinstance(env, str) and ":" in env and env == stored.name):
+    if env is None or is_same(stored, env):
         return source_of_run(stored, env, settings, failure)
     source = source_of(env, settings, failure)
-    if isinstance(source, Foreign) and failure is None and stored.failure != FUNCTION:
-        return dataclasses.replace(source, failure=stored.failure)
+    if isinstance(source, Foreign):
+        return Foreign(env, source.settings, failure_of_run(stored, failure))
     return source
 
 

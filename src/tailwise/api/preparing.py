@@ -56,10 +56,15 @@ def prepare_new(
 
     stored = described(learner)
     settings = dotted(stored.settings)
+    used = {k: v for k, v in found.items() if k not in chosen.model_fields_set}
     record = Record(
         env=env.described() if isinstance(env, Opened) else described_native(env),
         agent=stored,
-        tuned={key: value for key, value in dotted(found).items() if settings.get(key) == value},
+        tuned={
+            k: v
+            for k, v in dotted(used).items()
+            if settings.get(k) == v and k not in dotted(changes)
+        },
         task=task,
         seed=seed,
         threads=thread_count(),

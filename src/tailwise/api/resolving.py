@@ -4,6 +4,7 @@ import contextlib
 import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -99,13 +100,16 @@ def from_module(name: str) -> Any:
     module, _, attribute = name.rpartition(":")
     if not module:
         return None
-    sys.path.append("")
+    if module.endswith(".py"):
+        raise InputError(f"name a module, not a file, as in {Path(module).stem}:{attribute}.")
+    if (
+        str(Path.cwd()) not in sys.path
+    ):  # it stays, since the module may import its neighbours later
+        sys.path.append(str(Path.cwd()))
     try:
         members = vars(pkgutil.resolve_name(f"{module}:"))
     except (ImportError, ValueError) as error:
         raise InputError(f"cannot import {module}: {error}.") from None
-    finally:
-        sys.path.pop()
     if attribute in gymnasium.registry or not attribute.isidentifier():
         return None
     if attribute not in members:

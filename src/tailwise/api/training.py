@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import re
+import sys
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from tailwise.api.environments import Source, source_of, source_of_run
 from tailwise.api.evaluating import MOST_EPISODES, reference_policies, score
 from tailwise.api.preparing import prepare_again, prepare_new
 from tailwise.api.resolving import rebuilt_agent
+from tailwise.api.tuning import tuned_notice
 from tailwise.compiled import thread_count
 from tailwise.envs.failures import FailureTest
 from tailwise.errors import InputError, check_whole
@@ -115,7 +117,8 @@ def train(
             default, a true `failure` or `crashed` in `info`.
         tuned: Whether settings that you leave unset come from those tuned for this task, if any.
         episodes: Those of the closing evaluation, as for `evaluate`.
-        on_progress: Called at the start, and with each row of metrics.
+        on_progress: Called at the start, and with each row of metrics. Without it, any tuned
+            settings are printed to standard error.
     """
     check_whole("seed", seed, 0, 2**32 - 1)
     if episodes is not None:
@@ -138,6 +141,7 @@ def resume(
     agent: type[Agent[Any, Any, Any]] | None = None,
     encoder: Any = None,
     failure: FailureTest | None = None,
+    env_settings: Mapping[str, Any] | None = None,
     episodes: int | None = None,
     on_progress: OnProgress | None = None,
 ) -> Run:
@@ -145,11 +149,13 @@ def resume(
 
     On a native environment it ends as if it had never stopped. On a Gymnasium one the whole learner
     is restored, and new episodes begin. `env`, `agent`, `encoder` and `failure` only supply what is
-    your own code.
+    your own code, and `env_settings` only the keywords that JSON could not hold.
     """
     folder = RunFolder(run)
     record = folder.record()
-    source = source_of_run(record.env, env, failure=failure)
+    if changed := set(env_settings or {}) - set(record.env.inexact):
+        raise InputError(f"a run continues with its own settings. Leave out {min(changed)}.")
+    source = source_of_run(record.env, env, env_settings, failure)
     learner = rebuilt_agent(record.agent, agent, encoder)
     then = record.versions | {"threads": record.threads}
     now = current_versions() | {"threads": thread_count()}
@@ -188,15 +194,25 @@ class _Sitting:
                 standing = folder.path, agent, record.tuned, record.task.steps, row
                 self.on_progress(Progress(*standing, training.stop, policy))
 
+        if record.tuned and not self.on_progress:
+            print(tuned_notice(record.tuned), file=sys.stderr)
         report(None, None)
         model, rows = training.run(report)
         environments.close()
         policy, names = Policy(agent, record.task, model), reference_policies(self.source)
+        alone, can_fail = (
+            agent.environments == 1,
+            self.loop.can_fail or any(r.failures for r in rows),
+        )
+        if getattr(agent, "failure_penalty", 0) and not can_fail:
+            warnings.warn(
+                "nothing reported a failure, so failure_penalty did nothing.", stacklevel=3
+            )
         with ThreadPoolExecutor(1) as other_core:  # it imports Matplotlib while this one plays
             curves = other_core.submit(importlib.import_module, "tailwise.reports.curves")
             drivers: list[Any] = [policy, *names]
             evaluation, *references = (
-                score(driver, self.source, self.episodes, alone=agent.environments == 1)
+                score(driver, self.source, self.episodes, alone=alone, can_fail=can_fail)
                 for driver in drivers
             )
         run = Run(

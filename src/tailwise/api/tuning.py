@@ -1,6 +1,7 @@
 """The tuned settings for known tasks, which the package carries as TOML files."""
 
 import importlib.resources
+import json
 import tomllib
 from collections.abc import Iterable
 from typing import Any
@@ -22,3 +23,12 @@ def tuned_settings(environments: Iterable[str | None], agent: str) -> dict[str, 
             content = tomllib.loads(file.read_text(encoding="utf-8"))
             tables += content["tuned"] * (not wanted.isdisjoint(content["environments"]))
     return nest(*(table for table in tables if agent in table.pop("agents")))
+
+
+def tuned_notice(tuned: dict[str, Any]) -> str:
+    """
+    >>> tuned_notice({"discount": 0.98, "network.dueling": False})
+    'Tuned for this task: discount=0.98, network.dueling=false'
+    """
+    settings = (f"{key}={json.dumps(value)}" for key, value in tuned.items())
+    return f"Tuned for this task: {', '.join(settings)}"

@@ -3,7 +3,6 @@
 import math
 import os
 import shlex
-from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -124,8 +123,9 @@ class _Reporter:
                 f"Training in {self.path}: {', '.join([f'{progress.total_steps:,} steps', *risks])}"
             )
             if progress.tuned:
-                settings = (f"{key}={dumps(value)}" for key, value in progress.tuned.items())
-                self.bar.console.print(f"Tuned for this task: {', '.join(settings)}")
+                from tailwise.api.tuning import tuned_notice
+
+                self.bar.console.print(tuned_notice(progress.tuned))
             return
         if not math.isnan(row.greedy_return):
             self.greedy = _scores(row.greedy_return, row.greedy_failure_rate)

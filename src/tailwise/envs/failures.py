@@ -1,6 +1,7 @@
 """What counts as a failure in a Gymnasium environment."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,8 +15,6 @@ FAILURE_KEYS = ("failure", "crashed")
 SPELLINGS = "terminated, truncated, info:KEY or reward-below:NUMBER"
 FailureTest = Callable[[Any, float, bool, bool, dict[str, Any]], bool]
 """Takes the five results of one environment's `step`."""
-TESTED = "tailwise_failure"
-"""The entry of `info` that holds the verdict of a `FailureTest`."""
 
 
 class Stepped(NamedTuple):
@@ -63,13 +62,19 @@ class Failure:
         if not (plain or bounded or (name == "info" and given)):
             raise InputError(f"cannot read the failure {self.spelling!r}. Write {SPELLINGS}.")
 
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The entries of `info` that it reads."""
+        if self.spelling is None:
+            return FAILURE_KEYS
+        return (self.spelling.removeprefix("info:"),) if self.spelling.startswith("info:") else ()
+
     def __call__(self, step: Stepped) -> np.ndarray:
         """For each environment 1 or 0, or NaN where its `info` did not say."""
-        if self.spelling is None:
-            return np.fmax(*(step.reported(key, as_flag=True) for key in FAILURE_KEYS))
+        if self.spelling is None or self.keys:
+            flags = (step.reported(key, as_flag=True) for key in self.keys)
+            return functools.reduce(np.fmax, flags)
         name, _, given = self.spelling.partition(":")
-        if name == "info":
-            return step.reported(given, as_flag=True)
         if name == "reward-below":
             return 1.0 * (step.reward < float(given))
         return 1.0 * (

@@ -6,27 +6,10 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from tailwise.envs.failures import TESTED, Failure, FailureTest, Stepped
-from tailwise.envs.spaces import MASK_KEY, Observation, Spaces
+from tailwise.envs.failures import Failure, Stepped
+from tailwise.envs.lending import MASK_METHOD, Lent
+from tailwise.envs.spaces import MASK_KEY, Observation, Spaces, mask_within
 from tailwise.errors import InputError
-
-MASK_METHOD = "action_masks"
-"""sb3-contrib's way to give masks. The others are `MASK_KEY` in `info` or in a Dict observation."""
-
-
-class Lent(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """One environment of a batch. It runs the user's failure test, and leaves closing to them."""
-
-    def __init__(self, env: gymnasium.Env[Any, Any], test: FailureTest | None) -> None:
-        super().__init__(env)
-        self._test = test
-
-    def step(self, action: Any) -> Any:
-        step: Any = self.env.step(action)
-        return (*step[:4], step[4] | {TESTED: bool(self._test(*step))}) if self._test else step
-
-    def close(self) -> None:
-        pass
 
 
 class Seen(NamedTuple):
@@ -52,7 +35,8 @@ class ForeignBatch:
         self.envs, self.failure, self.count = envs, failure, envs.num_envs
         self.mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._call: Any = getattr(envs.unwrapped, "call", None)
-        self._asks_masks = bool(self._call and all(self._call("has_wrapper_attr", MASK_METHOD)))
+        asks = self._call and not isinstance(getattr(envs, "envs", [None])[0], Lent)
+        self._asks_masks = bool(asks and all(self._call("has_wrapper_attr", MASK_METHOD)))
         space = envs.single_action_space
         self._choices = int(space.n) if isinstance(space, gymnasium.spaces.Discrete) else 0
         if self._asks_masks and self.mode is AutoresetMode.SAME_STEP:
@@ -68,8 +52,12 @@ class ForeignBatch:
         observation, info = self.envs.reset(seed=seed if seeded else None)
         if not isinstance(info, dict):
             raise InputError("`info` must be a dictionary. Leave out DictInfoToList.")
-        in_observation = isinstance(observation, dict) and MASK_KEY in observation
-        offered = in_observation or self._asks_masks or MASK_KEY in info
+        if len(info.get("env_id", range(self.count))) != self.count:
+            raise InputError(
+                f"the vector environment must step all its {self.count} environments together. "
+                "With EnvPool, leave out batch_size."
+            )
+        offered = mask_within(observation) is not None or self._asks_masks or MASK_KEY in info
         self.masked = offered and self._choices > 0
         self.seen = Seen(observation, self._masks(observation, info))
         self._ended = np.zeros(self.count, bool)
@@ -118,8 +106,8 @@ class ForeignBatch:
             last = info["final_obs"][index]
             for part, values in zip(spaces.parts, reached.parts, strict=True):
                 values[index] = part.pick(last)
-            if reached.allowed is not None and isinstance(last, dict) and MASK_KEY in last:
-                reached.allowed[index] = last[MASK_KEY]
+            if reached.allowed is not None and mask_within(last) is not None:
+                reached.allowed[index] = mask_within(last)
             elif reached.allowed is not None:
                 has_mask = final_masks is not None and final_masks[index] is not None
                 reached.allowed[index] = final_masks[index] if has_mask else True
@@ -130,8 +118,8 @@ class ForeignBatch:
             if self._choices and MASK_KEY in info:
                 raise InputError(f"`step` gives info[{MASK_KEY!r}], so `reset` must give it too.")
             return None
-        if isinstance(observation, dict) and MASK_KEY in observation:
-            return self._checked(observation[MASK_KEY])
+        if mask_within(observation) is not None:
+            return self._checked(mask_within(observation))
         if self._asks_masks:
             return self._checked(self._call(MASK_METHOD))
         masks = np.ones((self.count, self._choices), bool)

@@ -59,7 +59,12 @@ class Part(Settings):
             )
         shape, dtype = space.shape, space.dtype.name if space.dtype.itemsize < 4 else "float32"
         has_plane = sum(side >= SMALLEST_IMAGE for side in shape) >= 2
-        is_image = has_plane and (len(shape) > 2 or dtype == "uint8")
+        is_even = (
+            has_plane
+            and space.is_bounded()
+            and all((x == x.flat[0]).all() for x in (space.low, space.high))
+        )
+        is_image = is_even and (len(shape) > 2 or dtype == "uint8")
         return cls(path=path, kind="image" if is_image else "numbers", shape=shape, dtype=dtype)
 
     @property
@@ -173,6 +178,11 @@ class Spaces(Settings):
 
     def __str__(self) -> str:
         return f"{', '.join(map(str, self.parts))} and actions in {self.actions}"
+
+
+def mask_within(observation: Any) -> Any:
+    """The action mask that a Dict observation carries, or `None`."""
+    return observation.get(MASK_KEY) if isinstance(observation, dict) else None
 
 
 def _parts(path: Path, space: Any) -> Iterator[Part]:

@@ -52,10 +52,12 @@ class Evaluation:
     returns: np.ndarray = dataclasses.field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, episodes: Episodes) -> "Evaluation":
+    def of(cls, episodes: Episodes, *, can_fail: bool = False) -> "Evaluation":
+        """If it is known that the environment `can_fail`, its silence means that it did not."""
         count = len(episodes.returns)
         mean, tail = (estimate(risk, episodes.returns) for risk in (Mean(), TAIL))
-        failures = None if np.isnan(episodes.failed).all() else int(np.nansum(episodes.failed))
+        counted = can_fail or not np.isnan(episodes.failed).all()
+        failures = int(np.nansum(episodes.failed)) if counted else None
         speed = float(episodes.speed.sum() / episodes.lengths.sum())
         return cls(
             episodes=count,

@@ -32,6 +32,8 @@ class NamedEnvironment(Named):
 
     origin: Literal["native", "name", "object"] = "native"
     """An object was handed over in Python, and cannot be made again from its name."""
+    inexact: tuple[str, ...] = ()
+    """The settings that JSON could only describe."""
     failure: str | None = None
     """The user's rule for what counts as one."""
 

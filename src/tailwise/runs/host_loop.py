@@ -1,5 +1,6 @@
 """The host loop: Python steps Gymnasium's environments between calls of the compiled learner."""
 
+from concurrent.futures import Future
 from typing import Any
 
 import jax
@@ -36,9 +37,20 @@ class HostLoop(Loop):
             self._begin_episodes(state)
         if not (self._acting_model and self.agent.overlap):
             self._acting_model = model
-        learn, learning = self._learning.result(), None
+        learn = self._learning.result()
+        learning: Future[Any] | None = None
+
+        def so_far() -> TrainingState:
+            last_books, last_model = learning.result() if learning else (books, model)
+            world, losses = self._books.unpack_on_host(last_books)
+            return TrainingState(world, self._model.unpack_on_host(last_model), None, losses)
+
         for round_ in range(done, done + rounds):
-            transitions = self._collect(round_)
+            try:
+                transitions = self._collect(round_)
+            except BaseException:
+                self.rescued = so_far()
+                raise
             if self.agent.overlap:
                 books, model = learning.result() if learning else (books, model)
                 # XLA runs one thread's programs in turn, so acting would wait behind this one.
@@ -46,9 +58,7 @@ class HostLoop(Loop):
             else:
                 books, model = learn(books, model, transitions)
             self._acting_model = model
-        books, model = learning.result() if learning else (books, model)
-        world, losses = self._books.unpack_on_host(books)
-        return TrainingState(world, self._model.unpack_on_host(model), None, losses)
+        return so_far()
 
     def _compile(self, state: TrainingState) -> None:
         count, round_ = self.agent.environments, jax.eval_shape(self._blank_round)

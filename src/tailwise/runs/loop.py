@@ -49,6 +49,8 @@ class Loop(ABC):
 
     can_fail: bool
     """Whether the environment has said anything of failures."""
+    rescued: TrainingState | None = None
+    """The state after the last whole round, if an environment has raised an error."""
 
     def __init__(self, agent: Agent[Any, Any, Any], task: Task) -> None:
         self.agent, self.task = agent, task

@@ -10,7 +10,7 @@ import numpy as np
 
 from tailwise.agents.protocol import Agent, Situation, Task
 from tailwise.compiled import jit, one_kernel
-from tailwise.envs.spaces import MASK_KEY, Observation, Part
+from tailwise.envs.spaces import Observation, Part, mask_within
 from tailwise.errors import InputError
 
 LARGEST_BATCH = 512
@@ -96,8 +96,8 @@ class Policy:
                 raise InputError(f"the {part.name} is not of the same batch as the other parts.")
             arrays.append(array if leading else array[None])
             batch = leading
-        if masks is None and self.task.masked and isinstance(observation, dict):
-            masks = observation.get(MASK_KEY)
+        if masks is None and self.task.masked:
+            masks = mask_within(observation)
         if masks is None and needs_masks:
             raise InputError(
                 "this policy was trained with action masks, and has learned nothing of forbidden "

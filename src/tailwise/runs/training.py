@@ -49,7 +49,7 @@ class Training:
         self.resumed_from, self._stop = 0, threading.Event()
 
     def stop(self) -> None:
-        """End this sitting early, as if it were the end of training."""
+        """End this sitting at a row of metrics, as if it were the end of training."""
         self._stop.set()
 
     def run(self, on_row: OnRow) -> tuple[Any, list[Row]]:
@@ -79,14 +79,13 @@ class Training:
                     (done // self.rounds_per_row + 1) * self.rounds_per_row, self.last_round
                 )
                 rounds, started = min(burst, row_ends - done), time.monotonic()
-                state = self.loop.advance(state, rounds)
-                self._refuse_faults(state)
+                state = self._advance(state, rounds, log, interrupted)
                 done, now = done + rounds, time.monotonic()
                 burst = max(1, min(2 * burst, int(rounds * BURST_SECONDS / (now - started + 1e-9))))
                 if done == row_ends:
                     state = self._log(state, log, done * self.round_steps)
                     on_row(log.rows[-1], state.model)
-                stopping = interrupted.is_set() or self._stop.is_set()
+                stopping = interrupted.is_set() or (self._stop.is_set() and done == row_ends)
                 due = done == self.last_round or now - saved_at >= CHECKPOINT_SECONDS * slowness
                 if stopping or due:
                     saved_at = time.monotonic()
@@ -96,6 +95,24 @@ class Training:
                     raise KeyboardInterrupt
                 if stopping:
                     break
+        return state
+
+    def _advance(
+        self, state: TrainingState, rounds: int, log: MetricsLog, interrupted: threading.Event
+    ) -> TrainingState:
+        """If the environment breaks, what was learned until then is saved."""
+        try:
+            state = self.loop.advance(state, rounds)
+        except BaseException:
+            if self.loop.rescued:
+                self._refuse_faults(self.loop.rescued)
+                self._save(
+                    self.loop.rescued, log, int(self.loop.rescued.world.rounds) * self.round_steps
+                )
+            if interrupted.is_set():  # Ctrl-C also reaches the processes that hold environments
+                raise KeyboardInterrupt from None
+            raise
+        self._refuse_faults(state)
         return state
 
     def _log(self, state: TrainingState, log: MetricsLog, steps: int) -> TrainingState:
@@ -163,11 +180,19 @@ def _ratio(total: Any, count: Any) -> float:
 
 @contextlib.contextmanager
 def _deferring_interrupts() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and a request to terminate into a flag, so that there is time to save."""
+    """Turn Ctrl-C and a request to terminate into a flag, so that there is time to save.
+
+    A second one breaks into whatever is running, such as a simulator that hangs.
+    """
     interrupted = threading.Event()
+
+    def handle(*_: Any) -> None:
+        if interrupted.is_set():
+            raise KeyboardInterrupt
+        interrupted.set()
+
     with contextlib.ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
-                before = signal.signal(number, lambda *_: interrupted.set())
-                restore.callback(signal.signal, number, before)
+                restore.callback(signal.signal, number, signal.signal(number, handle))
         yield interrupted

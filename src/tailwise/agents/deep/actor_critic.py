@@ -31,7 +31,7 @@ class SentinelAC(Continuous):
 
     actor_learning_rate: Positive = 1e-3
     actor_period: PositiveInt = 2
-    """The critic's gradient steps, within a pass, for each of the actor's."""
+    """The critic's gradient steps for each of the actor's."""
     target_noise: NonNegative = 0.1
     """Added to the action that targets bootstrap from, so that narrow peaks are not trusted."""
 
@@ -74,11 +74,24 @@ class SentinelAC(Continuous):
 
         assert model.actor
         seen = jax.tree.map(lambda x: x[:: self.actor_period], batches.observations)
-        actor, _ = self._fit(loss, self._actor_optimiser(task), model.actor, seen, model)
+        optimiser, actor = self._actor_optimiser(task), model.actor
+
+        def climbed() -> Trained:
+            return self._fit(loss, optimiser, actor, seen, model)[0]
+
+        due = model.passes % self._actor_rest == 0
+        actor = jax.lax.cond(due, climbed, lambda: actor) if self._actor_rest > 1 else climbed()
         return model._replace(actor=actor), critic_loss
 
+    @property
+    def _actor_rest(self) -> int:
+        """Passes between the actor's, where a pass is shorter than its period."""
+        return math.ceil(self.actor_period / self.updates)
+
     def _actor_optimiser(self, task: Task) -> optax.GradientTransformation:
-        updates = self._passes(task) * math.ceil(self.updates / self.actor_period)
+        updates = (
+            self._passes(task) * math.ceil(self.updates / self.actor_period) / self._actor_rest
+        )
         return self._optimiser(self.actor_learning_rate, updates)
 
 

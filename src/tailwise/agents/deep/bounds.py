@@ -8,6 +8,9 @@ from jaxtyping import Array, Bool, Float
 
 OUTPUT_SPAN = 8
 """Outputs near ±4 reach the bounds, so that they are of the size of logits."""
+WIDEST_FOCUS, NARROWEST_FOCUS = 32, 1e-4
+"""In standard deviations of the targets, and as a share of the whole range."""
+SPREAD_RATE = 0.02
 
 
 class Bounds(NamedTuple):
@@ -44,6 +47,37 @@ class Bounds(NamedTuple):
         seen = self.high > self.low
         factor = jnp.where(seen, self.unit / wider.unit, 1)
         return factor, jnp.where(seen, wider.outputs(self.middle), 0)
+
+
+class Spread(NamedTuple):
+    """The moving mean and variance of the targets.
+
+    After one freak reward, or with a constant added to all, the range of returns is far wider than
+    what the network has to tell apart. Outputs are then scaled to a part of it.
+    """
+
+    mean: Float[Array, ""]
+    variance: Float[Array, ""]
+
+    @classmethod
+    def across(cls, bounds: Bounds) -> "Spread":
+        return cls(bounds.middle, bounds.unit**2)
+
+    def after(self, targets: Array) -> "Spread":
+        mean = self.mean + SPREAD_RATE * (targets.mean() - self.mean)
+        return Spread(
+            mean, self.variance + SPREAD_RATE * (((targets - mean) ** 2).mean() - self.variance)
+        )
+
+    def focus(self, bounds: Bounds) -> Bounds:
+        """
+        >>> [float(x) for x in Spread(1000.0, 1.0).focus(Bounds(0.0, 2000.0))]
+        [984.0, 1016.0]
+        """
+        whole = bounds.high - bounds.low
+        width = jnp.clip(WIDEST_FOCUS * jnp.sqrt(self.variance), NARROWEST_FOCUS * whole, whole)
+        low = jnp.clip(self.mean - width / 2, bounds.low, bounds.high - width)
+        return Bounds(low, low + width)
 
 
 class Streaks(NamedTuple):

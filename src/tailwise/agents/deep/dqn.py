@@ -55,5 +55,5 @@ class UADQN(Sentinel):
     risk: Risk = MeanStd(0.5)
     epistemic_risk: Risk = Mean()
     ftrl_rate: NonNegative = 0.0
-    anchoring: NonNegative = 1e-5
+    anchoring: NonNegative = 1e-7
     exploration: DiscreteExploration = Thompson()

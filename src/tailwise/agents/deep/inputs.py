@@ -50,7 +50,7 @@ class Moments(NamedTuple):
         return Moments(count, self.mean + share * shift, variance)
 
     def scaled(self, values: Float[Array, "... batch"]) -> Float[Array, "... batch"]:
-        per_deviation = jax.lax.rsqrt(self.variance + (ROUNDING * self.mean) ** 2 + 1e-12)
+        per_deviation = jax.lax.rsqrt(self.variance + (ROUNDING * self.mean) ** 2 + 1e-30)
         deviations = (values - self.mean[..., None]) * per_deviation[..., None]
         return jnp.clip(deviations, -MOST_DEVIATIONS, MOST_DEVIATIONS)
 

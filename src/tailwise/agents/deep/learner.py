@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from tailwise.agents.deep.bounds import Bounds, Streaks
+from tailwise.agents.deep.bounds import Bounds, Spread, Streaks
 from tailwise.agents.deep.inputs import Scaling, first_scaling, merged, no_scaling, scaling_of
 from tailwise.agents.deep.networks import Network
 from tailwise.agents.protocol import Agent, Batch, Memory, Model, Task, Transitions
@@ -29,10 +29,12 @@ class Scales(NamedTuple):
 
     inputs: Scaling
     returns: Bounds | None
+    targets: Spread | None = None
+    """Those of the latest targets, if outputs focus on them."""
 
     def merged(self, new: "Scales") -> "Scales":
         returns = self.returns and new.returns and self.returns.merged(new.returns)
-        return Scales(merged(self.inputs, new.inputs), returns)
+        return Scales(merged(self.inputs, new.inputs), returns, self.targets)
 
 
 class DeepAgent(Agent[Model, Memory, Batch]):
@@ -55,6 +57,13 @@ class DeepAgent(Agent[Model, Memory, Batch]):
     final_learning_rate: Share = 0.02
     """The share of the rate that a cosine decay, after a short warm-up, ends at. 1 is constant."""
 
+    @field_validator("network")
+    @classmethod
+    def _over_own_default(cls, given: Network) -> Network:
+        """`Network(encoder=...)` keeps the layers that this kind of agent would have had."""
+        changes = {name: getattr(given, name) for name in given.model_fields_set}
+        return cls.model_fields["network"].default.replace(changes)
+
     def check(self, task: Task) -> None:
         labels = sum(count for part in task.parts for _, count in part.labels)
         if labels > MOST_LABELS:
@@ -71,6 +80,8 @@ class DeepAgent(Agent[Model, Memory, Batch]):
         return Bounds(min(least, 0) - self.failure_penalty, max(most, 0))
 
     def bounds(self, task: Task, scales: Scales) -> Bounds:
+        if scales.returns and scales.targets:
+            return scales.targets.focus(scales.returns)
         return scales.returns or self.possible_returns(task) or Bounds(-4.0, 4.0)
 
     def _first_scales(self, task: Task) -> tuple[Scales, Streaks | None]:

@@ -85,6 +85,10 @@ class Encoder(Settings):
 def _an_encoder(given: Any) -> Encoder | None:
     if given is not None and not isinstance(given, Encoder):
         raise InputError(f"it must be an instance of a tailwise.Encoder, got {given!r:.80}.")
+    try:
+        hash(given)
+    except TypeError:
+        raise InputError("its settings must be hashable. Use a tuple in place of a list.") from None
     return given
 
 

@@ -11,7 +11,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from tailwise.agents.deep.appraisal import Judge, picked
-from tailwise.agents.deep.bounds import Bounds, Streaks
+from tailwise.agents.deep.bounds import Bounds, Spread, Streaks
 from tailwise.agents.deep.ensemble_settings import EnsembleSettings
 from tailwise.agents.deep.heads import Categorical
 from tailwise.agents.deep.learner import Scales, descend
@@ -119,6 +119,9 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
         if self.prior_scale:
             prior = self.network.init(task, layout, jax.random.fold_in(key, 2), self.prior_scale)
         scales, streaks = self._first_scales(task)
+        # Atoms must cover every return, and priors be large enough to promise any.
+        if scales.returns and not (isinstance(self.head, Categorical) or self.prior_scale):
+            scales = scales._replace(targets=Spread.across(scales.returns))
         model = Ensemble(
             critic=Trained(weights, weights, self._critic_optimiser(task).init(weights)),
             actor=None,
@@ -163,7 +166,7 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
         return Experience(replay, priorities, streaks), Lessons(minibatches, scales, due)
 
     def update(self, task: Task, model: Ensemble, batch: Lessons) -> tuple[Ensemble, Array]:
-        model = self._rescaled(model, model.scales.merged(batch.scales))
+        model = self._rescaled(task, model, batch)
         learned: tuple[Ensemble, Array] = jax.lax.cond(
             batch.due,
             lambda: self._pass(task, model, batch.minibatches),
@@ -176,11 +179,16 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
         """Masks that a transition carries."""
         return self.members if self.mask_probability < 1 else 1
 
-    def _rescaled(self, model: Ensemble, scales: Scales) -> Ensemble:
-        """When the range of returns grows, what has been learned keeps its meaning."""
-        old, new, critic = model.scales.returns, scales.returns, model.critic
-        if old and new and not isinstance(self.head, Categorical):
-            factor, shift = old.carried_to(new)
+    def _rescaled(self, task: Task, model: Ensemble, batch: Lessons) -> Ensemble:
+        """When the scale of returns changes, what has been learned keeps its meaning."""
+        scales, critic = model.scales.merged(batch.scales), model.critic
+        if scales.returns and scales.targets:
+            moved = scales.targets.after(batch.minibatches.targets)
+            moved = optax.tree.where(batch.due, moved, scales.targets)
+            first = Spread.across(scales.returns)
+            scales = scales._replace(targets=optax.tree.where(model.passes > 0, moved, first))
+        if scales.returns and not isinstance(self.head, Categorical):
+            factor, shift = self.bounds(task, model.scales).carried_to(self.bounds(task, scales))
             change = jnp.where(model.passes > 0, factor, 1), jnp.where(model.passes > 0, shift, 0)
             critic = critic._replace(
                 weights=critic.weights.rescaled(*change), target=critic.target.rescaled(*change)
@@ -224,7 +232,7 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
         losses = jax.lax.map(
             lambda batch: self._losses(task, model, model.critic.weights, batch), minibatches
         )
-        errors = jnp.sqrt(jnp.maximum(losses.mean(axis=1), 0)).ravel() + LEAST_ERROR
+        errors = jnp.sqrt(jnp.maximum(losses * sample.mask, 0).mean(axis=1)).ravel() + LEAST_ERROR
         importance = drawn ** -(1 - (1 - self.priority_correction) * (1 - progress))
         masks = sample.mask * (importance / importance.mean())[:, None]
         return minibatches._replace(masks=masks), (places, errors**self.priority_exponent)

@@ -43,7 +43,7 @@ def trained(env, agent, **options):
     import tailwise
 
     with tempfile.TemporaryDirectory() as out:
-        return tailwise.train(env, agent, out=out, **options)
+        return tailwise.train(env, agent, out=out, **{"on_progress": lambda _: None} | options)
 
 
 def in_parallel(function, jobs):

@@ -35,8 +35,9 @@ class ForeignBatch:
         self.envs, self.failure, self.count = envs, failure, envs.num_envs
         self.mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._call: Any = getattr(envs.unwrapped, "call", None)
-        asks = self._call and not isinstance(getattr(envs, "envs", [None])[0], Lent)
-        self._asks_masks = bool(asks and all(self._call("has_wrapper_attr", MASK_METHOD)))
+        lent = isinstance(getattr(envs, "envs", [None])[0], Lent)  # those ask for themselves
+        asks = self._call is not None and not lent
+        self._asks_masks = asks and all(self._call("has_wrapper_attr", MASK_METHOD))
         space = envs.single_action_space
         self._choices = int(space.n) if isinstance(space, gymnasium.spaces.Discrete) else 0
         if self._asks_masks and self.mode is AutoresetMode.SAME_STEP:

@@ -29,6 +29,7 @@ from .agents.protocol import Agent as Agent
 from .api.column_risk import column_risk as column_risk
 from .api.evaluating import evaluate as evaluate
 from .api.loading import load as load
+from .api.minimax import solve_minimax as solve_minimax
 from .api.planning import plan as plan
 from .api.solving import solve as solve
 from .api.training import Progress as Progress

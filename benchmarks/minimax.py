@@ -92,12 +92,11 @@ def table():
 
 def infinite_seed(seed):
     """Train both ways, and print each policy's Bayesian regret under each test prior."""
-    started = time.perf_counter()
     from tailwise.minimax.dirichlet import UnknownTransitions
 
     task = UnknownTransitions(CHAIN_REWARDS, horizon=1000)
     found = task.solve(seed=int(seed))
-    seconds = time.perf_counter() - started
+    seconds = time.process_time()
     on, back = np.eye(5)[[1, 2, 3, 4, 4]], np.eye(5)[[0] * 5]
     chain = np.stack([0.8 * on + 0.2 * back, 0.2 * on + 0.8 * back], axis=1)
     priors = {
@@ -131,7 +130,10 @@ def infinite():
     print("\nWorst of each seed:", worst[:, :2].round().tolist())
     print("Lower by", over_seeds(worst[:, 1] - worst[:, 0], ",.0f"))
     print("Gap:", over_seeds([run["gap"] for run in runs], ",.0f"))
-    print("Seconds to solve:", [round(run["seconds"]) for run in runs])
+    print(
+        "Processor seconds to solve, imports and compiling included:",
+        [round(run["seconds"]) for run in runs],
+    )
     print(f"Peak memory: {max(run.peak_gb for run in measured):.2f} GB")
 
 

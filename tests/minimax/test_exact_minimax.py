@@ -161,6 +161,7 @@ def test_the_saved_mixture_earns_what_was_promised(tmp_path):
         (lambda mdp: minimax.bayes_optimal(Problem.of(mdp, 9)), "of its 9 steps fit"),
         (lambda mdp: minimax.minimax_policy(Problem.of(mdp, 9), EXACT[0]), "use the method"),
         (lambda mdp: minimax.minimax_policy(Problem.of(mdp, 9999)), "for descent-ascent, steps"),
+        (lambda _: minimax.minimax_policy(Problem.of(random_models(0, 33), 1), EXACT[1]), "is 33"),
         (lambda mdp: minimax.minimax_policy(Problem.of(mdp, 3), "oracle"), "'double-oracle'"),
         (lambda mdp: minimax.minimax_policy(Problem.of(mdp, 3), rounds=0), "rounds must be"),
         (lambda mdp: minimax.minimax_policy(Problem.of(mdp, 3), seed=-1), "seed must be"),

@@ -77,7 +77,8 @@ class UnknownTransitions:
             raise InputError("rewards must be finite numbers, with the axes (state, action).")
         size, mend = horizon * rewards.size * len(rewards), "Shorten the horizon."
         check_size("steps × states × actions × states", size, MOST_COUNTS, mend)
-        self._network, self._discount = SeesCounts(*rewards.shape, int(horizon)), float(discount)
+        self._network = SeesCounts(len(rewards), rewards.shape[1], int(horizon))
+        self._discount = float(discount)
         self._unit = float(np.ptp(rewards)) or 1.0
         self._rewards = ((rewards - rewards.min()) / self._unit).astype(np.float32)
 

@@ -11,10 +11,13 @@ import numpy as np
 from scipy.optimize import linprog
 
 from tailwise.minimax.histories import Tree
+from tailwise.planning.limits import check_size
 
 TRACE = 1e-12
 """Each model keeps this share of the prior, so that a policy plays well after ruling out others."""
-FEWEST_WALKERS, WALK = 128, 24
+MOST_TO_CUT = 32
+"""Models. The rounds that cutting planes need grow faster than their number."""
+WALKERS, WALK = 128, 24
 
 
 class Bounds(NamedTuple):
@@ -74,8 +77,10 @@ class CuttingPlanes:
     """The centroid of the priors that no answer has ruled out, from walkers spread over them."""
 
     def __init__(self, models: int, rng: np.random.Generator) -> None:
+        mend = "Use the method double-oracle."
+        check_size("for cutting planes, the number of models", models, MOST_TO_CUT, mend)
         self._rng = rng
-        self._walkers = rng.dirichlet(np.ones(models), max(FEWEST_WALKERS, 3 * models))
+        self._walkers = rng.dirichlet(np.ones(models), WALKERS)
 
     def __call__(self, bounds: Bounds) -> np.ndarray:
         rng, before = self._rng, self._walkers

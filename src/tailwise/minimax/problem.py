@@ -117,7 +117,7 @@ class Problem:
             check_size("the number of histories", met, MOST_HISTORIES, "Shorten the horizon.")
             step, shares = len(history), self._shares(rule(history, states[state]), state)
             total += self.discount**step * reach * (self.losses[step, :, state] @ shares)
-            for action in np.flatnonzero(shares) if step + 1 < self.horizon else ():
+            for action in np.flatnonzero(shares).tolist() if step + 1 < self.horizon else ():
                 for event in self.events_after(state, action):
                     onward = reach * shares[action] * events.likelihood[:, event]
                     if onward.any():

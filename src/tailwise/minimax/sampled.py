@@ -19,7 +19,7 @@ SMOOTHING = 0.005
 """The prior settles on a softmax of the regrets, with this share of their size as temperature."""
 PROBING = 0.3
 """The share of episodes spread evenly, so that every model's regret stays known."""
-STEPS_A_ROUND, STEPS_TO_EVALUATE = 16_384, 2_000_000
+STEPS_A_ROUND, STEPS_TO_EVALUATE = 16_384, 4_000_000
 
 
 class Learned(NamedTuple):
@@ -64,7 +64,8 @@ class FiniteWorlds(NamedTuple):
         return jnp.full(episodes, self.start, int), jnp.zeros((episodes, models))
 
     def logits(self, weights: Weights, step: Array, state: Array, memory: Array) -> Array:
-        return self.network.logits(weights, step, state, memory)
+        given = {"prior": jax.lax.stop_gradient(weights["prior"])}
+        return self.network.logits(weights | given, step, state, memory)
 
     def loss(self, step: Array, state: Array) -> Array:
         return self.network.losses[step, state, :, self.model]
@@ -90,7 +91,7 @@ def descend_and_ascend(problem: Problem, steps: int, rounds: int, seed: int) -> 
     pairs = int(np.clip(STEPS_A_ROUND // steps // 2, 32, 256))
 
     logs, prior, (totals, seen) = np.zeros(models), np.zeros(models), np.zeros((2, models))
-    for done in np.arange(rounds) / rounds:
+    for done in (count / rounds for count in range(rounds)):
         now = softmax(logs)
         # The policy's posterior starts from the present prior, so it answers a change at once.
         # Were it to follow by gradient steps alone, the two would circle the solution.
@@ -112,10 +113,23 @@ def descend_and_ascend(problem: Problem, steps: int, rounds: int, seed: int) -> 
 
 
 def _evaluate(learner: Learner, worlds: FiniteWorlds, steps: int, pairs: int) -> np.ndarray:
-    """The regret in each model, and its standard error."""
+    """The regret in each model, and its standard error.
+
+    A pilot finds where more episodes would sharpen the worst case. It is then set aside, so that
+    its luck biases nothing.
+    """
     models = worlds.evidence.shape[1]
-    each = int(np.clip(STEPS_TO_EVALUATE // (2 * steps * models), 32, 100_000))
-    batches = np.resize(np.arange(models), (math.ceil(each * models / pairs), pairs))
-    played = [learner.play(worlds._replace(model=paired(model)), pairs)[1] for model in batches]
-    sample = np.concatenate(played)[: each * models].reshape(each, models)
-    return np.array([sample.mean(axis=0), sample.std(axis=0, ddof=1) / each**0.5])
+    each = int(np.clip(STEPS_TO_EVALUATE // (8 * steps * models), 32, 20_000))
+
+    def measured(counts: np.ndarray) -> np.ndarray:
+        model = np.arange(models).repeat(counts)
+        batches = np.resize(model, (math.ceil(len(model) / pairs), pairs))
+        played = [learner.play(worlds._replace(model=paired(some)), pairs)[1] for some in batches]
+        sample = np.concatenate(played)[: len(model)]
+        means = np.bincount(model, sample) / counts
+        squares = np.bincount(model, (sample - means[model]) ** 2)
+        return np.array([means, np.sqrt(squares / (counts - 1) / counts)])
+
+    means, errors = measured(np.full(models, each))
+    need = errors**2 * (means + 4 * errors >= (means - errors).max()) + 1e-300
+    return measured(each + (2 * each * models * need / need.sum()).astype(int))

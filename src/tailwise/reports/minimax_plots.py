@@ -16,7 +16,7 @@ def plot_minimax(solution: MinimaxSolution) -> Figure:
     rows, names = np.arange(len(shown)), [models[model] for model in shown]
     left.barh(rows, solution.prior[shown], color=PALE)
     left.xaxis.set_major_formatter(PercentFormatter(1))
-    some = "" if len(shown) == len(models) else f": the {len(shown)} models of most weight"
+    some = "" if len(shown) == len(models) else f", in {len(shown)} of the {len(models)} models"
     _dress(left, f"The worst prior{some}", "probability")
 
     if solution.uniform_regrets is not None:

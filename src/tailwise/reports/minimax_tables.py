@@ -25,11 +25,10 @@ def minimax_report(solution: MinimaxSolution) -> Group:
         ]
     else:
         lines.append(f"Worst regret: {solution.regret:.6g}, with a gap of {solution.gap:.2g}")
-    columns = {
-        "worst prior": solution.prior.round(4),
-        "estimated regret" if solution.estimated else "regret": solution.regrets,
-        "best return": problem.optimal,
-    }
+    columns = {"worst prior": solution.prior.round(4), "regret": solution.regrets}
+    if solution.errors is not None:
+        columns["standard error"] = np.array([f"{error:.2g}" for error in solution.errors])
+    columns["best return"] = problem.optimal
     if uniform is not None:
         lines.append(f"Worst regret of the best policy for a uniform prior: {uniform.max():.6g}")
     shown = telling_models(solution)
@@ -46,5 +45,7 @@ def minimax_report(solution: MinimaxSolution) -> Group:
 
 
 def telling_models(solution: MinimaxSolution) -> np.ndarray:
-    """Those of most weight in the worst prior, and then of most regret."""
-    return np.lexsort([-solution.regrets, -solution.prior.round(4)])[:MOST_MODELS]
+    """Those of most weight in the worst prior, and always the one of most regret."""
+    order = np.lexsort([-solution.regrets, -solution.prior.round(4)])
+    worst = order == solution.regrets.argmax()
+    return order[worst | ((~worst).cumsum() < MOST_MODELS)]

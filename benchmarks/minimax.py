@@ -49,9 +49,8 @@ def exact_regrets(policy):
 
 
 def over_seeds(values, form):
-    values = np.asarray(values)
-    interval = stats.t.interval(0.95, len(values) - 1, values.mean(), stats.sem(values))
-    return with_interval(values.mean(), interval, form)
+    mean, margin = np.mean(values), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return with_interval(mean, (mean - margin, mean + margin), form)
 
 
 def figure():
@@ -138,12 +137,12 @@ def infinite():
 
 
 def bandits():
-    print_heading("arms", "discount", "worst prior", "regret", "regret under Beta(1, 1)")
+    print_heading("arms", "discount", "worst prior", "regret", "Beta(0.8, 0.8)", "Beta(1, 1)")
     for arms, discount in [(2, 0.8), (2, 0.9), (2, 0.95), (5, 0.9)]:
         successes, failures, regret = minimax.worst_beta_prior(arms, discount)
-        uniform = minimax.bandit_regret([(1, 1)] * arms, discount)
+        others = [minimax.bandit_regret([(size, size)] * arms, discount) for size in (0.8, 1)]
         prior = f"Beta({successes:.2f}, {failures:.2f})"
-        print_row(arms, discount, prior, f"{regret:.3f}", f"{uniform:.3f}")
+        print_row(arms, discount, prior, *(f"{value:.3f}" for value in (regret, *others)))
 
 
 def main():

@@ -7,6 +7,7 @@ from model_sets import doors, least_regret, played, ragged
 
 from tailwise import InputError, minimax, planning
 from tailwise.minimax import Problem, histories
+from tailwise.minimax.exact import double_oracle, narrow
 
 EXACT = ["double-oracle", "cutting-planes"]
 
@@ -82,9 +83,7 @@ def test_histories_with_the_same_evidence_merge(tmp_path):
 
 
 def test_a_cut_tree_gives_lower_bounds_that_rise_to_the_truth(monkeypatch):
-    from tailwise.minimax.exact import double_oracle, narrow
-
-    problem, lower = Problem.of(random_models(567, 2), 4), []
+    problem, lower = Problem.of(random_models(567, 2), 5), []
     for cells in (1, 600, 10_000, 10**7):
         monkeypatch.setattr(histories, "MOST_CELLS", cells)
         lower.append(

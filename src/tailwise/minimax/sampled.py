@@ -85,9 +85,8 @@ class FiniteWorlds(NamedTuple):
 def descend_and_ascend(problem: Problem, steps: int, rounds: int, seed: int) -> Learned:
     """Train on episodes of `steps` steps. The prior's gradient is the regret in each model."""
     rng, models, worlds = np.random.default_rng(seed), problem.mdp.models, FiniteWorlds.of(problem)
-    learner = Learner(
-        first_weights(worlds.network.shapes(WIDTH), rng), problem.discount, steps, rng
-    )
+    weights = first_weights(worlds.network.shapes(WIDTH), rng)
+    learner = Learner(weights, problem.discount, steps, rng)
     pairs = int(np.clip(STEPS_A_ROUND // steps // 2, 32, 256))
 
     logs, prior, (totals, seen) = np.zeros(models), np.zeros(models), np.zeros((2, models))
@@ -100,6 +99,7 @@ def descend_and_ascend(problem: Problem, steps: int, rounds: int, seed: int) -> 
         model = shares.cumsum()[:-1].searchsorted((np.arange(pairs) + rng.random()) / pairs)
         batch, importance = worlds._replace(model=paired(model)), (now / shares)[model]
         regrets = learner.learn(batch, importance, POLICY_RATE, pace_after(done))
+        # A round may miss a model, so its regret is a fading mean.
         totals = 0.5 * totals + np.bincount(model, regrets, models)
         seen = 0.5 * seen + np.bincount(model, minlength=models)
         known = np.where(seen > 0, totals / seen.clip(1e-300), regrets.mean())

@@ -5,7 +5,7 @@ from rich.console import Group
 from rich.text import Text
 
 from tailwise.minimax import MinimaxSolution, Mixture
-from tailwise.reports.planning_tables import _table
+from tailwise.reports.planning_tables import _some, _table
 
 MOST_MODELS = 25
 
@@ -38,6 +38,8 @@ def minimax_report(solution: MinimaxSolution) -> Group:
         notes.append(
             f"{len(models) - len(shown):,} more models are not shown. --json has them all."
         )
+    if terminal := [states[state] for state in np.flatnonzero(problem.mdp.terminal)]:
+        notes.append(f"Terminal states: {_some(terminal)}.")
     if isinstance(policy, Mixture) and len(policy.roots) > 1:
         notes.append(f"The policy draws one of {len(policy.roots)} at the start of each episode.")
     notes.append("Its actions depend on the history; --out saves it.")

@@ -1,4 +1,4 @@
-"""The files that `solve` and `plan` write."""
+"""The policies and plots that commands write."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

@@ -19,6 +19,7 @@ from tailwise.api.environments import native_environment
 from tailwise.compiled import jit, one_kernel
 from tailwise.envs.batch import Programs
 from tailwise.envs.bridge import GymnasiumVectorEnv
+from tailwise.envs.tabular import TabularEnvironment
 
 ROAD = "tailwise/highway-fast-v0"
 
@@ -26,6 +27,8 @@ ROAD = "tailwise/highway-fast-v0"
 @pytest.mark.parametrize("env", [*ENVIRONMENTS, SuddenOrLong(horizon=9)], ids=lambda e: str(e)[:12])
 def test_steps_stay_within_what_is_declared(env):
     env = native_environment(env)
+    if isinstance(env, TabularEnvironment):  # some never end, but for a long time limit
+        env = env.replace(horizon=101)
 
     space = batch_space(batch_space(env.action_space, 16), 210)
     space.seed(0)

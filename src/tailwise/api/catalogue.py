@@ -6,6 +6,14 @@ ENVIRONMENTS = {
     "cartpole": "tailwise.envs.cartpole:CartPole",
     "pendulum": "tailwise.envs.pendulum:Pendulum",
     "deep-sea": "tailwise.envs.deep_sea:DeepSea",
+    "chain": "tailwise.envs.chains:Chain",
+    "double-loop": "tailwise.envs.chains:DoubleLoop",
+    "lava-lake": "tailwise.envs.grids:LavaLake",
+    "maze": "tailwise.envs.grids:Maze",
+    "mdp": "tailwise.envs.tabular:MDPEnvironment",
+    "inverted-pendulum": "tailwise.envs.inverted_pendulum:InvertedPendulum",
+    "option": "tailwise.envs.option:Option",
+    "gap-acceptance": "tailwise.envs.gap_acceptance:GapAcceptance",
 }
 AGENTS = {
     "sentinel": "tailwise.agents.deep.sentinel:Sentinel",
@@ -19,6 +27,12 @@ AGENTS = {
     "td3": "tailwise.agents.deep.actor_critic:TD3",
     "sampled-q": "tailwise.agents.deep.sampled_q:SampledQ",
     "reinforce": "tailwise.agents.deep.reinforce:Reinforce",
+    "q-learning": "tailwise.agents.bayesian.q_learning:QLearning",
+    "psrl": "tailwise.agents.bayesian.psrl:PSRL",
+    "mmbi": "tailwise.agents.bayesian.ersbi:MMBI",
+    "ersbi": "tailwise.agents.bayesian.ersbi:ERSBI",
+    "erspg": "tailwise.agents.bayesian.erspg:ERSPG",
+    "bbi": "tailwise.agents.bayesian.bbi:BBI",
 }
 PRESETS = {
     "sentinel-paper": "tailwise.agents.deep.sentinel:Sentinel.paper",

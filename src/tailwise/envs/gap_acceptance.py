@@ -1,0 +1,64 @@
+"""Crossing a main road, on which an unknown share of the drivers do not yield."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import PositiveInt
+
+from tailwise.envs import maps, sketch
+from tailwise.envs.episodic import Episodes
+from tailwise.envs.tabular import Row, TabularEnvironment, from_rows
+from tailwise.planning import MDP, Labels
+from tailwise.settings import NonNegative, Positive, Share
+
+LONGEST_GAP, CROSSING_TIME = 8, 6
+"""Seconds."""
+GAPS = np.arange(1, LONGEST_GAP + 1)
+CROSSED, CRASHED = LONGEST_GAP, LONGEST_GAP + 1
+WAIT, GO = 0, 1
+WAITING_COST, CROSSING_REWARD = 1.0, 10.0
+
+
+class GapAcceptance(TabularEnvironment):
+    """The driver sees the gap before the next car, from 1 to 8 seconds, and waits or goes.
+
+    Waiting costs 1 and brings another gap. Crossing pays 10 and takes 6 seconds, so in a shorter
+    gap the other driver has to yield. One who does not hits the crossing car: always in a gap of 1
+    second, and less often as the gap nears 6. An episode begins as a car is about to pass.
+    """
+
+    can_fail: ClassVar[bool] = True
+
+    horizon: PositiveInt = 50
+    unyielding: Share = 0.3
+    """The share of drivers who do not yield."""
+    mean_gap: Positive = 4.0
+    """Seconds. Gaps are exponential, rounded up, and cut at 8."""
+    crash_cost: NonNegative = 50.0
+
+    @property
+    def failing_states(self) -> list[int]:
+        return [CRASHED]
+
+    def build(self) -> MDP:
+        chances = -np.diff(np.exp(-(GAPS - 1) / self.mean_gap), append=0)
+        crashes = self.unyielding * np.maximum(CROSSING_TIME - GAPS, 0) / (CROSSING_TIME - 1)
+        rows: list[Row] = []
+        for state, crash in enumerate(crashes):
+            rows += [(state, WAIT, to, chance, -WAITING_COST) for to, chance in enumerate(chances)]
+            rows.append((state, GO, CROSSED, 1 - crash, CROSSING_REWARD))
+            rows.append((state, GO, CRASHED, crash, -self.crash_cost))
+        states = (*(f"{gap} s" for gap in GAPS), "crossed", "crashed")
+        return from_rows(rows, Labels(states, ("wait", "go")))
+
+    def render(self, state: Episodes, index: int = 0) -> sketch.Picture:
+        now = int(state.states[index])
+        ours = {CROSSED: 1.2j, CRASHED: -0.2j}.get(now, -1.2j)
+        theirs = {CROSSED: -1.5, CRASHED: -0.6}.get(now, -1.0 - now)
+        drawing = sketch.Sketch(-9 - 2j, 2 + 2j)
+        drawing.bar(-9, 2, 1, sketch.FAINT)
+        drawing.bar(-2j, 2j, 1, sketch.FAINT)
+        drawing.bar(theirs - 0.4, theirs + 0.4, 0.45, sketch.AMBER)
+        colour = maps.COLOURS[maps.LAVA] if now == CRASHED else sketch.BLUE
+        drawing.bar(ours - 0.4j, ours + 0.4j, 0.45, colour)
+        return drawing.picture()

@@ -28,6 +28,8 @@ class LogBelief(NamedTuple):
     visits: np.ndarray
     rewards: NormalGamma
     labels: Labels
+    offered: np.ndarray | None = None
+    """Actions that the models offer though they were never tried. The prior alone draws them."""
 
     @classmethod
     def of(cls, log: Log) -> "LogBelief":
@@ -49,25 +51,30 @@ class LogBelief(NamedTuple):
         return belief
 
     @property
+    def allowed(self) -> np.ndarray:
+        tried = self.visits > 0
+        return tried if self.offered is None else tried | self.offered
+
+    @property
     def entries(self) -> int:
-        return self.counts.nnz + STICKS * np.count_nonzero(self.visits)
+        return self.counts.nnz + STICKS * np.count_nonzero(self.allowed)
 
     def restricted(self, actions: np.ndarray) -> "LogBelief":
         """The belief about only the actions in a table of (step, state): less to draw."""
         used = np.zeros(self.visits.shape, bool)
         used[np.arange(len(used)), actions] = True
         counts = sparse.csr_array(sparse.diags_array(used.ravel().astype(float)) @ self.counts)
-        return self._replace(counts=counts, visits=self.visits * used)
+        return self._replace(counts=counts, visits=self.visits * used, offered=self.allowed & used)
 
     def sample(self, rng: np.random.Generator, draws: int) -> MDP:
         """Sparse models. A Dirichlet draw is a sum of gamma draws: one for each transition seen,
         and one for the prior, which is split among random states by breaking a stick."""
-        states, tried = len(self.visits), self.visits > 0
-        lengths = np.diff(self.counts.indptr) + STICKS * tried.ravel()
+        states, allowed = len(self.visits), self.allowed
+        lengths = np.diff(self.counts.indptr) + STICKS * allowed.ravel()
         ends = np.cumsum(lengths)
-        spare = ends[tried.ravel(), None] - np.arange(STICKS, 0, -1)
+        spare = ends[allowed.ravel(), None] - np.arange(STICKS, 0, -1)
         seen = np.delete(np.arange(self.entries), spare.ravel())
-        sizes = lengths[tried.ravel()]
+        sizes = lengths[allowed.ravel()]
 
         masses = np.empty((draws, self.entries))
         to = np.empty((draws, self.entries), np.int32)
@@ -86,7 +93,7 @@ class LogBelief(NamedTuple):
 
         starts = np.append(0, np.cumsum(np.tile(lengths, draws))).astype(np.int32)
         transitions = sparse.csr_array(
-            (masses.ravel(), to.ravel(), starts), shape=(draws * tried.size, draws * states)
+            (masses.ravel(), to.ravel(), starts), shape=(draws * allowed.size, draws * states)
         )
         labels = self.labels._replace(models=Labels.numbered(0, 0, draws).models)
-        return MDP(transitions, self.rewards.sample(rng, draws) * tried, tried, labels)
+        return MDP(transitions, self.rewards.sample(rng, draws) * allowed, allowed, labels)

@@ -1,0 +1,1 @@
+"""Agents that plan in a posterior over models, and Q-learning to compare them with."""

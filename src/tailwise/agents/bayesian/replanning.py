@@ -1,0 +1,224 @@
+"""What the Bayesian agents share: they act by a table, which is planned anew from time to time."""
+
+import math
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from pydantic import Field, PositiveInt
+
+from tailwise.agents.bayesian import states
+from tailwise.agents.bayesian.counts import DENSE_ENTRIES, Counts, TabularPosterior
+from tailwise.agents.bayesian.fitted import ANCHORS_PER_CENTRE, Basis, LinearPosterior
+from tailwise.agents.bayesian.records import Records
+from tailwise.agents.protocol import Agent, Choice, Situation, Task, Transitions
+from tailwise.beliefs.logged import STICKS
+from tailwise.envs.spaces import Observation
+from tailwise.errors import InputError
+from tailwise.planning import MDP
+from tailwise.planning.epistemic import over_models
+from tailwise.planning.limits import check_size
+from tailwise.risk import Mean, Risk, RiskMeasure
+from tailwise.settings import Positive, SettingError, Share
+
+MOST_COUNTS = 25_000_000
+"""States × actions × states."""
+MOST_DRAWN = 100_000_000
+"""Probabilities in the models of one replan."""
+MOST_DIMENSIONS = 32
+Discount = Annotated[float, Field(ge=0, lt=1)]
+Posterior = TabularPosterior | LinearPosterior
+Memory = Counts | Records
+Tables = dict[str, np.ndarray]
+
+
+class Outlook(NamedTuple):
+    """What `explain` gives, for each action. What the agent does not work out is `None`."""
+
+    preference: Float[Array, " action"]
+    """The allowed action with the highest is chosen. With continuous actions, the action itself,
+    scaled to a range of -1 to 1 and not yet clipped."""
+    mean: Float[Array, " action"] | None = None
+    """The expected discounted return, averaged over the models."""
+    epistemic_risk: Float[Array, " action"] | None = None
+    """`epistemic_risk` of the models' expected returns."""
+    disagreement: Float[Array, " action"] | None = None
+    """Their standard deviation."""
+    sampled: Float[Array, " action"] | None = None
+    """PSRL's preference in the model that it drew last, which it follows in training."""
+    visits: Float[Array, " action"] | None = None
+    """How often the action had been tried in this state at the last replan, in a tabular task."""
+
+
+class Plan(NamedTuple):
+    """The model: fields of `Outlook`, each with a row for each state or for each feature."""
+
+    tables: dict[str, Float[Array, "row action"]]
+    basis: Basis | None
+
+
+class ReplanningAgent(Agent[Plan, Memory, None]):
+    """Keeps a posterior over models, and plans in it at steps 1, 3, 6, 10 and so on."""
+
+    fills: ClassVar[tuple[str, ...]] = ("preference", "mean", "epistemic_risk", "disagreement")
+    """The tables that `plan` gives."""
+
+    discount: Discount = 0.99
+    risk: Risk = Mean()
+    """The attitude to chance within a model, which must be the mean."""
+    epistemic_risk: Risk = Mean()
+    """The attitude to not knowing which model holds."""
+    replan_every: PositiveInt | None = None
+    """Steps between replans, in place of waits that grow."""
+    replan_growth: Share = 0.0
+    """The least wait, as a share of the steps so far. It makes long runs cheap."""
+    epsilon: Share = 0.0
+    """The probability of a random discrete action in training. In a large task with little chance
+    in it, a plan can otherwise go round in a circle until the next replan."""
+    concentration: Positive | None = None
+    """The Dirichlet prior's count for each next state. By default they total 1."""
+    reward_prior: tuple[float, Positive, Positive, Positive] | None = None
+    """The Normal-Gamma prior's mean, count, shape and rate. By default it is worth one reward, and
+    has the centre and the scale of the task's `reward_range`, or else of the rewards seen."""
+    centres: Annotated[int, Field(ge=1, le=200)] = 24
+    """Gaussian features of a continuous state."""
+    fitted_horizon: Annotated[int, Field(ge=1, le=1000)] = 20
+    """Steps that a plan looks ahead from a continuous state."""
+    records: Annotated[int, Field(ge=1, le=10**7)] = 20_000
+    """The most transitions between continuous states that are kept."""
+
+    @abstractmethod
+    def plan(self, posterior: Posterior, model: Plan, random: np.random.Generator) -> Tables:
+        """The tables named by `fills`, each over the states of the posterior's models."""
+
+    def check(self, task: Task) -> None:
+        if self.risk != Mean():
+            raise SettingError(
+                "risk",
+                "this agent takes the mean within each model. For what it does not know, give "
+                "ersbi, erspg or bbi an epistemic_risk; for chance, use sentinel.",
+            )
+        if self.overlap:
+            raise SettingError("overlap", "this agent has no update to overlap. Leave it out.")
+        self._check_spaces(task)
+        if states.is_tabular(task):
+            size = states.state_count(task) ** 2 * task.actions.size
+            check_size("states × actions × states", size, MOST_COUNTS, "Use q-learning or dqn.")
+        else:
+            mend = "Use sentinel, or sentinel-ac for continuous actions."
+            check_size("an observation's size", states.dimensions(task), MOST_DIMENSIONS, mend)
+
+    def _check_spaces(self, task: Task) -> None:
+        if task.actions.kind != "discrete":
+            raise InputError("this agent needs discrete actions. Use psrl, sentinel-ac or td3.")
+        if not (states.is_tabular(task) or states.is_continuous(task)):
+            raise InputError(
+                "this agent needs observations that are all Discrete, or all plain numbers. "
+                "Use sentinel or dqn."
+            )
+
+    def init(self, task: Task, key: Array) -> tuple[Plan, Memory]:
+        if states.is_tabular(task):
+            names, rows = (*self.fills, "visits"), states.state_count(task)
+            return Plan(_zeros(names, rows, task), None), Counts.empty(task)
+        basis = Basis.blank(task, self.centres)
+        memory = Records.empty(task, min(self.records, task.steps))
+        return Plan(_zeros(self.fills, basis.size, task), basis), memory
+
+    def read(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
+        """One of the model's tables, at these observations."""
+        table = jnp.asarray(model.tables[name])
+        if model.basis is None:
+            return table[states.state_index(task, observation)]
+        return model.basis(states.state_vector(task, observation)) @ table
+
+    def follow(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
+        scores = states.among_allowed(self.read(task, model, name, observation), observation)
+        return scores.argmax(axis=-1).astype(jnp.int32)
+
+    def decide(self, task: Task, model: Plan, observation: Observation) -> Array:
+        return self.follow(task, model, "preference", observation)
+
+    def act(self, task: Task, model: Plan, situation: Situation, key: Array) -> Choice:
+        seen, explored = situation.observation, jnp.zeros_like(situation.first)
+        action = self.try_out(task, model, seen, key)
+        if self.epsilon and task.actions.kind == "discrete":
+            planned = states.among_allowed(jax.nn.one_hot(action, task.actions.size), seen)
+            key = jax.random.fold_in(key, 1)
+            action, explored = states.epsilon_greedy(planned, self.epsilon, key)
+        return Choice(action, explored, situation.mood)
+
+    def try_out(self, task: Task, model: Plan, observation: Observation, key: Array) -> Array:
+        """The actions of training."""
+        return self.decide(task, model, observation)
+
+    def explain(self, task: Task, model: Plan, observation: Observation) -> Outlook:
+        told = {name: self.read(task, model, name, observation) for name in model.tables}
+        if "disagreement" in told:  # a fit can dip below 0
+            told["disagreement"] = jnp.maximum(told["disagreement"], 0)
+        return Outlook(**told)
+
+    def remember(
+        self, task: Task, model: Plan, memory: Memory, transitions: Transitions, key: Array
+    ) -> tuple[Memory, None]:
+        def add(memory: Memory, step: Transitions, index: Array) -> Memory:
+            return memory.after(task, step, jax.random.fold_in(key, index))
+
+        return states.fold_real(add, memory, transitions), None
+
+    def update(self, task: Task, model: Plan, batch: None) -> tuple[Plan, Array]:
+        return model, jnp.float32(jnp.nan)
+
+    def next_replan(self, task: Task, rounds: int) -> int | None:
+        """The last round ends with one too, so that the policy has all the data."""
+        done, due, wait = rounds * self.round_steps, 0, 0
+        if self.replan_every:
+            due = (done // self.replan_every + 1) * self.replan_every
+        while due <= done:
+            wait = max(wait + 1, int(self.replan_growth * due))
+            due += wait
+        return math.ceil((min(due, task.steps) if done < task.steps else due) / self.round_steps)
+
+    def replan(self, task: Task, model: Plan, memory: Memory, random: np.random.Generator) -> Plan:
+        posterior = self.posterior(task, memory, random)
+        planned = self.plan(posterior, model, random)
+        tables: dict[str, Any] = {name: posterior.stored(planned[name]) for name in self.fills}
+        if posterior.visits is not None:
+            tables["visits"] = posterior.visits
+        return Plan(tables, posterior.basis)
+
+    def posterior(self, task: Task, memory: Memory, random: np.random.Generator) -> Posterior:
+        if isinstance(memory, Counts):
+            return TabularPosterior(task, memory, self.concentration, self.reward_prior)
+        return LinearPosterior(task, memory, self.centres, self.fitted_horizon, random)
+
+
+class SamplingAgent(ReplanningAgent):
+    """Plans one policy for several models drawn from the posterior."""
+
+    samples: Annotated[int, Field(ge=1, le=10_000)] = 10
+    """Models that each replan draws."""
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        tabular = states.is_tabular(task)
+        rows = states.state_count(task) if tabular else ANCHORS_PER_CENTRE * self.centres
+        sparse = tabular and self.concentration is None and rows**2 > DENSE_ENTRIES
+        size = self.samples * rows * task.actions.size * (2 * STICKS if sparse else rows)
+        check_size("samples × a model's probabilities", size, MOST_DRAWN, "Lower samples.")
+
+
+def appraised(models: MDP, risk: RiskMeasure, scores: np.ndarray) -> Tables:
+    """What `explain` tells of each action, from its value in each model."""
+    return {
+        "mean": scores.mean(axis=0),
+        "epistemic_risk": over_models(models, risk, scores),
+        "disagreement": scores.std(axis=0),
+    }
+
+
+def _zeros(names: tuple[str, ...], rows: int, task: Task) -> dict[str, Array]:
+    return {name: jnp.zeros((rows, task.actions.size), jnp.float32) for name in names}

@@ -33,12 +33,12 @@ class FiniteBelief(NamedTuple):
         return weights / weights.sum()
 
     def updated(
-        self, counts: Array, reward_sums: Array | None = None, reward_variance: float = 1.0
+        self, counts: Array, reward_sums: Array | None = None, reward_variance: Array = 1.0
     ) -> "FiniteBelief":
         """After `counts[state, action, next_state]` transitions.
 
         With the sum of each state and action's rewards, those count as evidence too, as normal
-        around each model's mean.
+        around each model's mean, with one variance or one for each state and action.
         """
         from scipy.special import log_softmax, xlogy
 
@@ -46,7 +46,7 @@ class FiniteBelief(NamedTuple):
         logs = xlogy(counts, self.transitions).sum(axis=(1, 2, 3)) + np.asarray(self.log_weights)
         if reward_sums is not None:
             fit = rewards * (np.asarray(reward_sums) - counts.sum(axis=-1) * rewards / 2)
-            logs += fit.sum(axis=(1, 2)) / reward_variance
+            logs += (fit / reward_variance).sum(axis=(1, 2))
         if not np.isfinite(logs).any():
             raise InputError(
                 "every model calls some of these transitions impossible. Add one that allows them."

@@ -14,7 +14,8 @@ from tailwise.settings import NonNegative, Positive, Share
 LONGEST_GAP, CROSSING_TIME = 8, 6
 """Seconds."""
 GAPS = np.arange(1, LONGEST_GAP + 1)
-CROSSED, CRASHED = LONGEST_GAP, LONGEST_GAP + 1
+ARRIVING, WAVED_ON, CROSSED, CRASHED = 0, *range(LONGEST_GAP + 1, LONGEST_GAP + 4)
+"""The states between the first two are the gaps, by their seconds."""
 WAIT, GO = 0, 1
 WAITING_COST, CROSSING_REWARD = 1.0, 10.0
 
@@ -24,15 +25,18 @@ class GapAcceptance(TabularEnvironment):
 
     Waiting costs 1 and brings another gap. Crossing pays 10 and takes 6 seconds, so in a shorter
     gap the other driver has to yield. One who does not hits the crossing car: always in a gap of 1
-    second, and less often as the gap nears 6. An episode begins as a car is about to pass.
+    second, and less often as the gap nears 6. Of those who yield, some stop and wave the waiting
+    driver on, which tells a little of their share at no risk. On arriving, both actions wait.
     """
 
     can_fail: ClassVar[bool] = True
 
     horizon: PositiveInt = 50
-    unyielding: Share = 0.3
+    unyielding: Share = 0.4
     """The share of drivers who do not yield."""
-    mean_gap: Positive = 4.0
+    courtesy: Share = 0.1
+    """The share of the others who stop."""
+    mean_gap: Positive = 3.0
     """Seconds. Gaps are exponential, rounded up, and cut at 8."""
     crash_cost: NonNegative = 50.0
 
@@ -41,20 +45,25 @@ class GapAcceptance(TabularEnvironment):
         return [CRASHED]
 
     def build(self) -> MDP:
-        chances = -np.diff(np.exp(-(GAPS - 1) / self.mean_gap), append=0)
+        waved = self.courtesy * (1 - self.unyielding)
+        chances = [*np.diff(np.exp(-(GAPS - 1) / self.mean_gap), append=0) * (waved - 1), waved]
         crashes = self.unyielding * np.maximum(CROSSING_TIME - GAPS, 0) / (CROSSING_TIME - 1)
-        rows: list[Row] = []
-        for state, crash in enumerate(crashes):
-            rows += [(state, WAIT, to, chance, -WAITING_COST) for to, chance in enumerate(chances)]
+        waits = [(ARRIVING, GO), *((state, WAIT) for state in range(CROSSED))]
+        rows: list[Row] = [
+            (*pair, to, chance, -WAITING_COST)
+            for pair in waits
+            for to, chance in enumerate(chances, start=1)
+        ]
+        for state, crash in enumerate([*crashes, 0.0], start=1):
             rows.append((state, GO, CROSSED, 1 - crash, CROSSING_REWARD))
             rows.append((state, GO, CRASHED, crash, -self.crash_cost))
-        states = (*(f"{gap} s" for gap in GAPS), "crossed", "crashed")
+        states = ("arriving", *(f"{gap} s" for gap in GAPS), "waved on", "crossed", "crashed")
         return from_rows(rows, Labels(states, ("wait", "go")))
 
     def render(self, state: Episodes, index: int = 0) -> sketch.Picture:
         now = int(state.states[index])
-        ours = {CROSSED: 1.2j, CRASHED: -0.2j}.get(now, -1.2j)
-        theirs = {CROSSED: -1.5, CRASHED: -0.6}.get(now, -1.0 - now)
+        ours = {ARRIVING: -1.6j, CROSSED: 1.2j, CRASHED: -0.2j}.get(now, -1.2j)
+        theirs = {ARRIVING: -8.5, WAVED_ON: -1.1, CROSSED: -1.5, CRASHED: -0.6}.get(now, -0.5 - now)
         drawing = sketch.Sketch(-9 - 2j, 2 + 2j)
         drawing.bar(-9, 2, 1, sketch.FAINT)
         drawing.bar(-2j, 2j, 1, sketch.FAINT)

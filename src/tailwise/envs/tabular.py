@@ -153,6 +153,9 @@ class OutcomeTable(Settings):
         rows = zip(*(column[offered].tolist() for column in columns), strict=True)
         return cls(states=mdp.labels.states, actions=mdp.labels.actions, outcomes=tuple(rows))
 
+    def to_mdp(self) -> MDP:
+        return from_rows(self.outcomes, Labels(self.states, self.actions))
+
 
 def _river_swim(last: int = 5) -> MDP:
     """Drifting down pays a little at the mouth. Swimming up is slow, and pays at the source."""
@@ -210,7 +213,7 @@ class MDPEnvironment(TabularEnvironment):
         return self
 
     def build(self) -> MDP:
-        return from_rows(self.table.outcomes, Labels(self.table.states, self.table.actions))
+        return self.table.to_mdp()
 
     @property
     def first_state(self) -> int:

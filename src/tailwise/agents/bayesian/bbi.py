@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from tailwise.agents.bayesian.replanning import Plan, Posterior, SamplingAgent, Tables
+from tailwise.agents.bayesian.replanning import Plan, Posterior, SamplingAgent, Tables, appraised
 from tailwise.planning import MDP
 from tailwise.planning.dynamic import best_actions
 from tailwise.risk import Mean, RiskMeasure
@@ -42,7 +42,7 @@ def induce(
     that model's own view of the values. With no `bandwidth` all weigh alike: the mean field.
     """
     vectors, live = np.zeros((draws, models.states)), ~models.terminal
-    weights = np.full((models.models, draws), 1 / (models.models * draws))
+    weights = np.repeat(models.masses[:, None] / draws, draws, axis=1)
     neutral = risk == Mean()
     for _ in range(horizon - 1):
         if neutral:  # backups are linear, so each model needs only its weighted mean of the draws
@@ -56,7 +56,8 @@ def induce(
         vectors = _gaussian_draws(results, weights.ravel(), draws, random)
         if bandwidth is not None:
             views = results.reshape(*weights.shape, -1)[:, :VIEW_DRAWS].mean(axis=1)
-            weights = likelihood_weights(vectors[:, live], views[:, live], bandwidth) / draws
+            weights = likelihood_weights(vectors[:, live], views[:, live], bandwidth)
+            weights *= models.masses[:, None] / (draws * models.masses @ weights)
     return _backups(models, vectors, weights, discount)
 
 
@@ -109,7 +110,7 @@ class BBI(SamplingAgent):
     def plan(self, posterior: Posterior, model: Plan, random: np.random.Generator) -> Tables:
         value_range = posterior.reward_span / (1 - self.discount)
         values, masses = induce(
-            posterior.sample(random, self.samples),
+            self.drawn(posterior, random),
             self.discount,
             posterior.horizon or self.horizon,
             random,
@@ -117,6 +118,5 @@ class BBI(SamplingAgent):
             bandwidth=self.bandwidth and self.bandwidth * value_range,
             risk=self.epistemic_risk,
         )
-        mean, risk = Mean().score(values, masses), self.epistemic_risk.score(values, masses)
-        spread = np.sqrt(Mean().score((values - mean) ** 2, masses))
-        return {"preference": risk, "mean": mean, "epistemic_risk": risk, "disagreement": spread}
+        told = appraised(self.epistemic_risk, values, masses)
+        return told | {"preference": told["epistemic_risk"]}

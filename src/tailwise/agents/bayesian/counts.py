@@ -1,5 +1,6 @@
 """What an agent keeps of a tabular task, and the posterior over MDPs that follows from it."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from scipy import sparse
 
-from tailwise.agents.bayesian.states import span, state_count, state_index
+from tailwise.agents.bayesian.states import put, span, state_count, state_index
 from tailwise.agents.protocol import Task, Transitions
 from tailwise.beliefs import LogBelief, NormalGamma, TabularBelief
 from tailwise.planning import MDP, Labels
@@ -24,9 +25,11 @@ class Counts(NamedTuple):
     """Sufficient statistics. One more next state, the last, stands for the end of an episode."""
 
     transitions: Int[Array, "state action next_state"]
-    rewards: Float[Array, "state action 3"]
-    """Their count, their mean, and the sum of their squared deviations from it."""
-    reward_range: Float[Array, " 2"]
+    rewards: Float[Array, "2 state action 3"]
+    """For the steps that go on, then for those that end an episode: the rewards' count, their mean,
+    and the sum of their squared deviations from it."""
+    reward_ranges: Float[Array, "2 2"]
+    """For the same two kinds of step, the least reward and the most."""
     starts: Int[Array, " state"]
     allowed: Bool[Array, "state action"]
     """The latest mask of each state. In one that has not been seen, anything may be allowed."""
@@ -36,8 +39,8 @@ class Counts(NamedTuple):
         shape = states, _ = state_count(task), task.actions.size
         return cls(
             transitions=jnp.zeros((*shape, states + 1), jnp.int32),
-            rewards=jnp.zeros((*shape, 3), jnp.float32),
-            reward_range=jnp.array([jnp.inf, -jnp.inf], jnp.float32),
+            rewards=jnp.zeros((2, *shape, 3), jnp.float32),
+            reward_ranges=jnp.array([[jnp.inf, -jnp.inf]] * 2, jnp.float32),
             starts=jnp.zeros(states, jnp.int32),
             allowed=jnp.ones(shape, bool),
         )
@@ -45,77 +48,126 @@ class Counts(NamedTuple):
     def after(self, task: Task, step: Transitions, key: Array) -> "Counts":
         """With one more transition."""
         state, reached = (state_index(task, seen) for seen in (step.observation, step.reached))
-        pair, reward = (state, step.action), step.reward
+        pair, reward, kind = (state, step.action), step.reward, step.terminated.astype(jnp.int32)
         to = jnp.where(step.terminated, len(self.starts), reached)
         # Welford's update: in float32, sums of squares would lose a small spread of large rewards.
-        count, mean, scatter = self.rewards[pair]
+        count, mean, scatter = self.rewards[kind, *pair]
         moved = mean + (reward - mean) / (count + 1)
         summary = jnp.stack([count + 1, moved, scatter + (reward - mean) * (reward - moved)])
-        low, high = self.reward_range
+        low, high = self.reward_ranges[kind]
+        widened = jnp.stack([jnp.minimum(low, reward), jnp.maximum(high, reward)])
         allowed = self.allowed
         if task.masked:
             onward = jnp.where(step.terminated, allowed[reached], step.reached.allowed)
             allowed = allowed.at[reached].set(onward).at[state].set(step.observation.allowed)
         return Counts(
-            transitions=_added(self.transitions, (*pair, to), 1),
-            rewards=jax.lax.dynamic_update_slice(self.rewards, summary[None, None], (*pair, 0)),
-            reward_range=jnp.stack([jnp.minimum(low, reward), jnp.maximum(high, reward)]),
-            starts=_added(self.starts, (state,), step.first),
+            transitions=put(self.transitions, (*pair, to), self.transitions[*pair, to] + 1),
+            rewards=put(self.rewards, (kind, *pair), summary),
+            reward_ranges=put(self.reward_ranges, (kind,), widened),
+            starts=put(self.starts, (state,), self.starts[state] + step.first),
             allowed=allowed,
         )
 
 
-def _added(table: Array, place: tuple[Array, ...], amount: Array | int) -> Array:
-    entry = jax.lax.dynamic_slice(table, place, (1,) * table.ndim)
-    return jax.lax.dynamic_update_slice(table, entry + amount, place)
+def reward_priors(
+    summaries: np.ndarray, seen: np.ndarray, declared: tuple[float, float] | None, discount: float
+) -> list[NormalGamma]:
+    """Priors worth one reward each, for the steps that go on and for those that end an episode.
 
-
-class TabularPosterior:
-    """Dirichlet transitions and Normal-Gamma rewards, independent for each state and action.
-
-    Once an episode has ended, the models have one more state, which offers no action.
+    They are apart because a crash or a goal pays once. A prior under which every step might pay as
+    much makes a cautious agent prefer a known crash to an unknown road.
     """
+    whole = declared or _bounds(seen)
+    unexplained = [
+        bound for bound in declared or () if not np.isclose(bound, seen[1], atol=0).any()
+    ]
+    onward = _bounds([*seen[0], *unexplained])
+    spans = max(onward[1] - onward[0], (1 - discount) * span(*whole)), span(*whole)
+    if not summaries[1, ..., 0].any():
+        spans = span(*whole), span(*whole)
+    priors = []
+    for (low, high), size, (counts, means, _) in zip(
+        (onward, whole), spans, np.moveaxis(summaries, -1, 1), strict=True
+    ):
+        # Below what the agent earns anyway, a prior would keep it from trying anything else.
+        earned = np.average(means, weights=counts) if counts.any() else low
+        priors.append(NormalGamma(max((low + high) / 2, earned), 1.0, 2.0, size**2 / 8))
+    return priors
+
+
+def _bounds(rewards: Any) -> tuple[float, float]:
+    known = [float(reward) for reward in np.ravel(rewards) if np.isfinite(reward)] or [0.0]
+    return min(known), max(known)
+
+
+class CountPosterior:
+    """What a posterior takes from the counts. Its models may have a last state for the end."""
 
     horizon = None
     basis = None
+
+    def __init__(self, memory: Counts, states: int) -> None:
+        counts, summaries, _, starts, _ = jax.device_get(memory)
+        self._rows, self._ends = len(starts), states - len(starts)
+        self.start = self.spread_out(starts / max(starts.sum(), 1))
+        self._counts = self.spread_out(counts[..., :states])
+        self._summaries = np.array([self.spread_out(kind) for kind in summaries], float)
+        self._visits = self._counts.sum(axis=-1)
+        self._earned = (self._summaries[..., 0] * self._summaries[..., 1]).sum(axis=0)
+        self.visits = self.stored(self._visits)
+
+    def stored(self, table: np.ndarray) -> np.ndarray:
+        """A table over the models' states, as an agent's model keeps it."""
+        return table[: self._rows]
+
+    def spread_out(self, stored: np.ndarray, basis: Any = None) -> np.ndarray:
+        """The reverse of `stored`."""
+        return np.concatenate([stored, np.zeros_like(stored[: self._ends])])
+
+
+class TabularPosterior(CountPosterior):
+    """Dirichlet transitions and Normal-Gamma rewards, independent for each state and action."""
 
     def __init__(
         self,
         task: Task,
         memory: Counts,
+        discount: float,
         concentration: float | None = None,
         reward_prior: RewardPrior | None = None,
     ) -> None:
-        counts, rewards, seen, starts, allowed = jax.device_get(memory)
-        self._rows, self._ends = len(starts), int(counts[..., -1].any())
-        self._allowed = self.spread_out(allowed)
-        self._counts = self.spread_out(counts[..., : len(self._allowed)]) * self._allowed[..., None]
-        self._visits = self._counts.sum(axis=-1)
-        _, self._means, scatter = np.moveaxis(self.spread_out(rewards).astype(float), -1, 0)
-        self.start = self.spread_out(starts / max(starts.sum(), 1))
-        self.visits = self.stored(self._visits)
-
-        low, high = task.reward_range or np.nan_to_num(seen, posinf=0, neginf=0).tolist()
-        self._low, self.reward_span = float(low), span(low, high)
-        earned = (self._visits * self._means).sum() / max(self._visits.sum(), 1)
-        # Below what the agent earns anyway, the prior would keep it from trying anything else.
-        centre = max((self._low + high) / 2, earned)
-        prior = NormalGamma(*reward_prior or (centre, 1.0, 2.0, self.reward_span**2 / 8))
-        self._rewards = prior.updated(self._visits, self._means, scatter)
-        self._concentration = concentration
+        _, rewards, seen, starts, allowed = jax.device_get(memory)
+        super().__init__(memory, len(starts) + bool(rewards[1, ..., 0].any()))
+        self._allowed, self._concentration = self.spread_out(allowed), concentration
+        barred = ~self._allowed  # tried under an earlier mask, perhaps
+        self._counts[barred], self._visits = 0, self._visits * self._allowed
+        self._lowest, highest = task.reward_range or _bounds(seen)
+        self.reward_span = span(self._lowest, highest)
+        priors = reward_priors(self._summaries, seen, task.reward_range, discount)
+        self._onward, self._final = (
+            NormalGamma(*reward_prior or prior).updated(*np.moveaxis(kind, -1, 0))
+            for prior, kind in zip(priors, self._summaries, strict=True)
+        )
 
     def sample(self, random: np.random.Generator, draws: int) -> MDP:
         if self._concentration is None and self._counts.size > DENSE_ENTRIES:
-            parts = self._sparse_counts, self._visits, self._rewards, self._labels
-            return LogBelief(*parts, offered=self._allowed).sample(random, draws)
-        prior = (self._concentration or 1 / len(self._allowed)) * self._allowed[..., None]
-        return TabularBelief(prior + self._counts, self._rewards).sample(random, draws)
+            parts = self._sparse_counts, self._visits, self._onward, self._labels
+            models = LogBelief(*parts, offered=self._allowed).sample(random, draws)
+        else:
+            prior = (self._concentration or 1 / len(self._allowed)) * self._allowed[..., None]
+            models = TabularBelief(prior + self._counts, self._onward).sample(random, draws)
+        if not self._ends:
+            return models
+        is_end = np.tile(np.arange(models.states) == self._rows, (draws, 1))
+        unpaid = dataclasses.replace(models, rewards=np.zeros_like(models.rewards))
+        change = unpaid.backup(is_end, 1.0) * (self._final.sample(random, draws) - models.rewards)
+        return dataclasses.replace(models, rewards=models.rewards + change)
 
     def likeliest(self) -> MDP:
         """The frequencies seen. An untried action stays put, and pays the least or nothing."""
         untried = self._allowed & (self._visits == 0)
         shares = 1 / np.maximum(self._visits, 1)
-        rewards = np.where(untried, min(self._low, 0), self._means) * self._allowed
+        rewards = np.where(untried, min(self._lowest, 0), self._earned * shares) * self._allowed
         state, action = np.nonzero(untried)
         if self._counts.size <= DENSE_ENTRIES:
             transitions = self._counts * shares[..., None]
@@ -126,14 +178,6 @@ class TabularPosterior:
             transitions = sparse.diags_array(shares.ravel()) @ counts
             transitions += sparse.csr_array(stays, counts.shape)
         return MDP(transitions, rewards, self._allowed, self._labels)
-
-    def stored(self, table: np.ndarray) -> np.ndarray:
-        """A table over the models' states, as an agent's model keeps it."""
-        return table[: self._rows]
-
-    def spread_out(self, stored: np.ndarray, basis: Any = None) -> np.ndarray:
-        """The reverse of `stored`."""
-        return np.concatenate([stored, np.zeros_like(stored[: self._ends])])
 
     @functools.cached_property
     def _sparse_counts(self) -> sparse.csr_array:

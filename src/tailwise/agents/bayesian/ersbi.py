@@ -31,9 +31,9 @@ class ERSBI(SamplingAgent):
             raise InputError("this agent needs Discrete observations. Use bbi, erspg or psrl.")
 
     def plan(self, posterior: Posterior, model: Plan, random: np.random.Generator) -> Tables:
-        models = posterior.sample(random, self.samples)
+        models = self.drawn(posterior, random)
         values, actions = ersbi(models, self.discount, self.epistemic_risk)
-        told = appraised(models, self.epistemic_risk, models.backup(values, self.discount))
+        told = appraised(self.epistemic_risk, models.backup(values, self.discount), models.masses)
         # The best policy of a cycle need not be greedy in its own scores.
         scores = np.where(
             np.eye(models.actions, dtype=bool)[actions], np.inf, told["epistemic_risk"]

@@ -80,7 +80,7 @@ class ERSPG(SamplingAgent):
         return jax.random.categorical(key, logits).astype(jnp.int32)
 
     def plan(self, posterior: Posterior, model: Plan, random: np.random.Generator) -> Tables:
-        models = posterior.sample(random, self.samples)
+        models = self.drawn(posterior, random)
         logits = posterior.spread_out(np.asarray(model.tables["preference"], float), model.basis)
         problem = posterior.start, self.discount, self.epistemic_risk, posterior.horizon
         for _ in range(self.updates):
@@ -89,4 +89,4 @@ class ERSPG(SamplingAgent):
             logits = logits + self.learning_rate * slopes / np.where(sizes > 0, sizes, 1)
             best = (logits + models.barrier).max(axis=-1, keepdims=True)
             logits = (logits - best).clip(-WIDEST_LOGITS, 0)
-        return appraised(models, self.epistemic_risk, scores) | {"preference": logits}
+        return appraised(self.epistemic_risk, scores, models.masses) | {"preference": logits}

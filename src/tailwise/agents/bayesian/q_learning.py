@@ -2,7 +2,6 @@
 
 from typing import Annotated, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 from pydantic import Field
@@ -79,8 +78,7 @@ class QLearning(Agent[QTable, None, Transitions]):
             over = step.terminated | (best == -jnp.inf)
             error = step.reward + jnp.where(over, 0, self.discount * best) - value
             entry = jnp.stack([value + (count + 1) ** -self.step_decay * error, count + 1])
-            entries = jax.lax.dynamic_update_slice(model.entries, entry[None, None], (*pair, 0))
-            return QTable(entries), loss + error**2
+            return QTable(states.put(model.entries, pair, entry)), loss + error**2
 
         model, loss = states.fold_real(learn, (model, jnp.float32(0)), batch)
         return model, loss / batch.real.sum()

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from pydantic import Field, PositiveInt
 
 from tailwise.agents.bayesian import states
+from tailwise.agents.bayesian.candidates import FinitePosterior, Models
 from tailwise.agents.bayesian.counts import DENSE_ENTRIES, Counts, TabularPosterior
 from tailwise.agents.bayesian.fitted import ANCHORS_PER_CENTRE, Basis, LinearPosterior
 from tailwise.agents.bayesian.records import Records
@@ -19,9 +20,9 @@ from tailwise.beliefs.logged import STICKS
 from tailwise.envs.spaces import Observation
 from tailwise.errors import InputError
 from tailwise.planning import MDP
-from tailwise.planning.epistemic import over_models
 from tailwise.planning.limits import check_size
 from tailwise.risk import Mean, Risk, RiskMeasure
+from tailwise.risk.moments import standard_deviation
 from tailwise.settings import Positive, SettingError, Share
 
 MOST_COUNTS = 25_000_000
@@ -30,7 +31,7 @@ MOST_DRAWN = 100_000_000
 """Probabilities in the models of one replan."""
 MOST_DIMENSIONS = 32
 Discount = Annotated[float, Field(ge=0, lt=1)]
-Posterior = TabularPosterior | LinearPosterior
+Posterior = TabularPosterior | FinitePosterior | LinearPosterior
 Memory = Counts | Records
 Tables = dict[str, np.ndarray]
 
@@ -78,6 +79,8 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
     epsilon: Share = 0.0
     """The probability of a random discrete action in training. In a large task with little chance
     in it, a plan can otherwise go round in a circle until the next replan."""
+    models: Models = None
+    """MDPs of which the task is one, as a set, a list or a file. They replace the two priors."""
     concentration: Positive | None = None
     """The Dirichlet prior's count for each next state. By default they total 1."""
     reward_prior: tuple[float, Positive, Positive, Positive] | None = None
@@ -104,6 +107,8 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         if self.overlap:
             raise SettingError("overlap", "this agent has no update to overlap. Leave it out.")
         self._check_spaces(task)
+        if self.models:
+            self.models.check(task)
         if states.is_tabular(task):
             size = states.state_count(task) ** 2 * task.actions.size
             check_size("states × actions × states", size, MOST_COUNTS, "Use q-learning or dqn.")
@@ -167,6 +172,9 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         def add(memory: Memory, step: Transitions, index: Array) -> Memory:
             return memory.after(task, step, jax.random.fold_in(key, index))
 
+        if self.models and self.models.states == states.state_count(task):
+            # These models have terminal states of their own, and which one was reached is evidence.
+            transitions = transitions._replace(terminated=jnp.zeros_like(transitions.terminated))
         return states.fold_real(add, memory, transitions), None
 
     def update(self, task: Task, model: Plan, batch: None) -> tuple[Plan, Array]:
@@ -191,8 +199,12 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         return Plan(tables, posterior.basis)
 
     def posterior(self, task: Task, memory: Memory, random: np.random.Generator) -> Posterior:
+        if isinstance(memory, Counts) and self.models:
+            return FinitePosterior(memory, self.models)
         if isinstance(memory, Counts):
-            return TabularPosterior(task, memory, self.concentration, self.reward_prior)
+            return TabularPosterior(
+                task, memory, self.discount, self.concentration, self.reward_prior
+            )
         return LinearPosterior(task, memory, self.centres, self.fitted_horizon, random)
 
 
@@ -210,13 +222,21 @@ class SamplingAgent(ReplanningAgent):
         size = self.samples * rows * task.actions.size * (2 * STICKS if sparse else rows)
         check_size("samples × a model's probabilities", size, MOST_DRAWN, "Lower samples.")
 
+    def drawn(self, posterior: Posterior, random: np.random.Generator) -> MDP:
+        """A finite set is taken whole, with its weights."""
+        if isinstance(posterior, FinitePosterior):
+            return posterior.whole()
+        return posterior.sample(random, self.samples)
 
-def appraised(models: MDP, risk: RiskMeasure, scores: np.ndarray) -> Tables:
-    """What `explain` tells of each action, from its value in each model."""
+
+def appraised(risk: RiskMeasure, values: np.ndarray, masses: np.ndarray) -> Tables:
+    """What `explain` tells of each action, from its values as (model, state, action)."""
+    masses = masses.reshape(-1, 1, 1)
+    mean = Mean().score(values, masses)
     return {
-        "mean": scores.mean(axis=0),
-        "epistemic_risk": over_models(models, risk, scores),
-        "disagreement": scores.std(axis=0),
+        "mean": mean,
+        "epistemic_risk": risk.score(values, masses),
+        "disagreement": standard_deviation(values - mean, masses),
     }
 
 

@@ -69,6 +69,12 @@ def span(low: Any, high: Any) -> float:
     return float(high - low or abs(high) or 1)
 
 
+def put(table: Array, place: tuple[Array, ...], entry: Array) -> Array:
+    """`table.at[place].set(entry)`, without the scatter that XLA cannot compile into a loop."""
+    block = jnp.expand_dims(entry, range(len(place)))
+    return jax.lax.dynamic_update_slice(table, block, (*place, *[jnp.int32(0)] * entry.ndim))
+
+
 def fold_real(
     add: Callable[[Carry, Transitions, Array], Carry], start: Carry, transitions: Transitions
 ) -> Carry:

@@ -17,6 +17,8 @@ from tailwise.planning import MDP, Labels
 
 DENSE_ENTRIES = 20_000
 """Up to this many probabilities, a model is quicker to draw and solve as a dense one."""
+PRIOR_COUNT = 0.25
+"""The rewards that the default prior is worth."""
 RewardPrior = tuple[float, float, float, float]
 """The mean, count, shape and rate of a Normal-Gamma."""
 
@@ -72,7 +74,8 @@ class Counts(NamedTuple):
 def reward_priors(
     summaries: np.ndarray, seen: np.ndarray, declared: tuple[float, float] | None, discount: float
 ) -> list[NormalGamma]:
-    """Priors worth one reward each, for the steps that go on and for those that end an episode.
+    """Priors for the steps that go on and for those that end an episode. Each is a Student's t whose
+    scale is a quarter of such rewards' range.
 
     They are apart because a crash or a goal pays once. A prior under which every step might pay as
     much makes a cautious agent prefer a known crash to an unknown road.
@@ -91,7 +94,8 @@ def reward_priors(
     ):
         # Below what the agent earns anyway, a prior would keep it from trying anything else.
         earned = np.average(means, weights=counts) if counts.any() else low
-        priors.append(NormalGamma(max((low + high) / 2, earned), 1.0, 2.0, size**2 / 8))
+        centre = max((low + high) / 2, earned)
+        priors.append(NormalGamma(centre, PRIOR_COUNT, 2.0, PRIOR_COUNT * size**2 / 8))
     return priors
 
 

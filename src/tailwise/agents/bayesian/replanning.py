@@ -84,7 +84,7 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
     concentration: Positive | None = None
     """The Dirichlet prior's count for each next state. By default they total 1."""
     reward_prior: tuple[float, Positive, Positive, Positive] | None = None
-    """The Normal-Gamma prior's mean, count, shape and rate. By default it is worth one reward, and
+    """The Normal-Gamma prior's mean, count, shape and rate. By default it is weak, and
     has the centre and the scale of the task's `reward_range`, or else of the rewards seen."""
     centres: Annotated[int, Field(ge=1, le=200)] = 24
     """Gaussian features of a continuous state."""

@@ -17,7 +17,7 @@ from tailwise.envs import sketch
 from tailwise.envs.episodic import Episodes, EpisodicEnvironment, Move
 from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError, suggestion
-from tailwise.planning import MDP, Labels, from_outcomes, read_mdp
+from tailwise.planning import MDP, Labels, from_outcomes, read_mdp, stack, weighted
 from tailwise.planning.limits import check_size
 from tailwise.planning.policy import start_index
 from tailwise.settings import SettingError, Settings
@@ -135,26 +135,44 @@ class _Masks:
 
 
 class OutcomeTable(Settings):
-    """An MDP as plain data, so that a run does not depend on the file that it was read from."""
+    """An MDP or a set of them as plain data, so that a run does not depend on a file."""
 
     states: tuple[str, ...]
     actions: tuple[str, ...]
-    outcomes: Annotated[tuple[Row, ...], Field(min_length=1, repr=False)]
+    models: tuple[str, ...]
+    weights: tuple[float, ...]
+    outcomes: Annotated[
+        tuple[tuple[int, int, int, float, float, int], ...], Field(min_length=1, repr=False)
+    ]
+    """Each a `Row`, and then its model."""
+
+    @classmethod
+    def read(cls, given: Any, encoding: str | None = None) -> Any:
+        """The table of a file, an MDP or a list of them. Anything else is left for validation."""
+        if isinstance(given, str | os.PathLike):
+            given = read_mdp(os.fspath(given), encoding=encoding)
+        if isinstance(given, list | tuple) and all(isinstance(each, MDP) for each in given):
+            given = stack(given)
+        return cls.of(given) if isinstance(given, MDP) else given
 
     @classmethod
     def of(cls, mdp: MDP) -> Self:
-        outcomes = mdp.outcomes
-        offered = mdp.allowed.take(outcomes.rows)
+        rows, (_, to, probability, reward) = mdp.outcomes.rows, mdp.outcomes
+        model, state, action = np.unravel_index(rows, (mdp.models, *mdp.allowed.shape))
+        offered = mdp.allowed[state, action]
         mend = "Solve a model this large with `tailwise solve`."
         check_size("the number of outcomes", offered.sum(), MOST_OUTCOMES, mend)
-        if np.abs(outcomes.reward).max() > LARGEST_REWARD:
+        if np.abs(reward).max() > LARGEST_REWARD:
             raise InputError(f"a reward is over {LARGEST_REWARD:g} in size. Use a larger unit.")
-        columns = (*np.divmod(outcomes.rows, mdp.actions), *outcomes[1:])
-        rows = zip(*(column[offered].tolist() for column in columns), strict=True)
-        return cls(states=mdp.labels.states, actions=mdp.labels.actions, outcomes=tuple(rows))
+        columns = state, action, to % mdp.states, probability, reward, model
+        outcomes = tuple(zip(*(column[offered].tolist() for column in columns), strict=True))
+        return cls(**mdp.labels._asdict(), weights=tuple(mdp.masses), outcomes=outcomes)
 
     def to_mdp(self) -> MDP:
-        return from_rows(self.outcomes, Labels(self.states, self.actions))
+        """A set, even if of one model."""
+        *columns, model = zip(*self.outcomes, strict=True)
+        labels = Labels(self.states, self.actions, self.models or ("0",))
+        return weighted(from_outcomes(*columns, model=model, labels=labels), self.weights)
 
 
 def _river_swim(last: int = 5) -> MDP:
@@ -188,32 +206,30 @@ class MDPEnvironment(TabularEnvironment):
     @field_validator("table", mode="before")
     @classmethod
     def _read(cls, given: Any, info: ValidationInfo) -> Any:
-        if isinstance(given, str | os.PathLike):
-            given = read_mdp(os.fspath(given), encoding=info.data.get("encoding"))
-        if not isinstance(given, MDP):
-            return given
-        names, model = given.labels.models, info.data.get("model")
-        if model is not None and not names:
-            raise InputError("it holds a single model. Leave out the setting `model`.")
-        if given.models > 1 or model is not None:
-            if model not in names:
-                mend = suggestion(model or "", names, names[:10])
-                raise InputError(f"it holds {len(names)} models. Set `model` to one. {mend}")
-            given = given[names.index(model)]
-        return OutcomeTable.of(given[0] if given.batched else given)
+        try:
+            return OutcomeTable.read(given, info.data.get("encoding"))
+        except InputError as error:
+            raise InputError(str(error).replace("--encoding ", "--set env.encoding=")) from None
 
     @model_validator(mode="after")
-    def _check_start(self) -> Self:
+    def _check_labels(self) -> Self:
+        names = self.table.models
+        if self.model is not None and not names:
+            raise SettingError("model", "the table holds a single model. Leave this out.")
+        if self.model not in names and (len(names) > 1 or self.model is not None):
+            mend = suggestion(self.model or "", names, names[:10])
+            raise SettingError("model", f"name one of the table's {len(names)} models. {mend}")
+        mdp = self.mdp
         try:
-            ends = self.mdp.terminal[self.first_state]
+            ends = mdp.terminal[self.first_state]
         except InputError as error:
-            raise SettingError("start" if self.start else "table", str(error)) from None
+            raise SettingError("start", str(error)) from None
         if ends:
             raise SettingError("start", f"state {self.start!r} offers no action. Name another.")
         return self
 
     def build(self) -> MDP:
-        return self.table.to_mdp()
+        return self.table.to_mdp()[0 if self.model is None else self.table.models.index(self.model)]
 
     @property
     def first_state(self) -> int:

@@ -5,9 +5,12 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from tailwise.agents.bayesian.replanning import Plan, Posterior, SamplingAgent, Tables, appraised
+from tailwise.agents.bayesian.replanning import Plan, Posterior, Tables
+from tailwise.agents.bayesian.sampling import MOST_DRAWN, SamplingAgent, appraised
+from tailwise.agents.protocol import Task
 from tailwise.planning import MDP
 from tailwise.planning.dynamic import best_actions
+from tailwise.planning.limits import check_size
 from tailwise.risk import Mean, RiskMeasure
 from tailwise.settings import Positive
 
@@ -104,8 +107,16 @@ class BBI(SamplingAgent):
     """Stages of the induction in a tabular task."""
     draws: Annotated[int, Field(ge=1, le=1000)] = 20
     """Value vectors at each stage."""
-    bandwidth: Positive | None = 0.01
-    """The kernel's, as a share of the range of values. `None` weighs all models alike."""
+    bandwidth: Positive = 0.01
+    """The kernel's, as a share of the range of values."""
+    mean_field: bool = False
+    """Whether to weigh every value vector alike in every model."""
+
+    def check(self, task: Task) -> None:
+        super().check(task)
+        models = len(self.models.weights) if self.models else self.samples
+        size = models * self.draws * self.planned_states(task) * task.actions.size
+        check_size("models × draws × states × actions", size, MOST_DRAWN, "Lower draws or samples.")
 
     def plan(self, posterior: Posterior, model: Plan, random: np.random.Generator) -> Tables:
         value_range = posterior.reward_span / (1 - self.discount)
@@ -115,7 +126,7 @@ class BBI(SamplingAgent):
             posterior.horizon or self.horizon,
             random,
             draws=self.draws,
-            bandwidth=self.bandwidth and self.bandwidth * value_range,
+            bandwidth=None if self.mean_field else self.bandwidth * value_range,
             risk=self.epistemic_risk,
         )
         told = appraised(self.epistemic_risk, values, masses)

@@ -1,8 +1,7 @@
 """A prior that says the task is one of a few known MDPs."""
 
 import functools
-import os
-from typing import Annotated, Any, Self
+from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -11,65 +10,38 @@ from tailwise.agents.bayesian.counts import CountPosterior, Counts
 from tailwise.agents.bayesian.states import is_tabular, span, state_count
 from tailwise.agents.protocol import Task
 from tailwise.beliefs import FiniteBelief
-from tailwise.envs.tabular import MOST_OUTCOMES, OutcomeTable
-from tailwise.planning import MDP, read_mdp, stack
+from tailwise.envs.tabular import OutcomeTable
+from tailwise.planning import MDP
 from tailwise.planning.limits import check_size
-from tailwise.settings import NonNegative, SettingError, Settings
+from tailwise.settings import SettingError
 
 MOST_ENTRIES = 25_000_000
 RULED_OUT = 1e-9
 """A model with less weight than this is left out of a plan, even of one for the worst case."""
 
 
-class Candidates(Settings):
-    """A weighted set of MDPs as plain data."""
+Models = Annotated[OutcomeTable | None, BeforeValidator(lambda given: OutcomeTable.read(given))]
 
-    tables: tuple[OutcomeTable, ...]
-    weights: tuple[NonNegative, ...]
 
-    @classmethod
-    def of(cls, models: MDP) -> Self:
-        mend = "Give fewer models, or smaller ones."
-        check_size("the number of outcomes", len(models.outcomes.reward), MOST_OUTCOMES, mend)
-        size = models.rewards.size * models.states
-        check_size("models × states × actions × states", size, MOST_ENTRIES, mend)
-        each = [models[index] for index in range(models.models)] if models.batched else [models]
-        return cls(tables=tuple(map(OutcomeTable.of, each)), weights=tuple(models.masses))
-
-    @property
-    def states(self) -> int:
-        return len(self.tables[0].states)
-
-    def check(self, task: Task) -> None:
-        """The models may have one more state, for the end of an episode, as `from_gymnasium`'s."""
-        belief, states = _prior(self), state_count(task)
-        fits = self.states == states or (
-            self.states == states + 1 and not belief.transitions[:, -1].any()
+def check_models(models: OutcomeTable, task: Task) -> None:
+    """They may have one more state, for the end of an episode, as `from_gymnasium`'s have."""
+    states, actions = len(models.states), len(models.actions)
+    size = len(models.weights) * states * actions * states
+    mend = "Give fewer models, or smaller ones."
+    check_size("models × states × actions × states", size, MOST_ENTRIES, mend)
+    ends = not _prior(models).transitions[:, -1].any()
+    fits = states in (state_count(task), state_count(task) + ends) and actions == task.actions.size
+    if not (is_tabular(task) and fits):
+        raise SettingError(
+            "models",
+            f"they have {states} states and {actions} actions, but the task has an {task}. "
+            "Give models of this task, or leave them out.",
         )
-        actions = len(self.tables[0].actions)
-        if not (is_tabular(task) and fits and actions == task.actions.size):
-            raise SettingError(
-                "models",
-                f"they have {self.states} states and {actions} actions, but the task has an "
-                f"{task}. Give models of this task, or leave them out.",
-            )
-
-
-def _read(given: Any) -> Any:
-    if isinstance(given, str | os.PathLike):
-        given = read_mdp(os.fspath(given))
-    if isinstance(given, list | tuple) and all(isinstance(each, MDP) for each in given):
-        given = stack(given)
-    return Candidates.of(given) if isinstance(given, MDP) else given
-
-
-Models = Annotated[Candidates | None, BeforeValidator(_read)]
 
 
 @functools.lru_cache(maxsize=4)
-def _prior(candidates: Candidates) -> FiniteBelief:
-    mdps = [table.to_mdp() for table in candidates.tables]
-    return FiniteBelief.prior(stack(mdps, weights=candidates.weights))
+def _prior(models: OutcomeTable) -> FiniteBelief:
+    return FiniteBelief.prior(models.to_mdp())
 
 
 class FinitePosterior(CountPosterior):
@@ -79,8 +51,8 @@ class FinitePosterior(CountPosterior):
     same evidence. They are taken as normal, with their own variance after one as wide as can be.
     """
 
-    def __init__(self, memory: Counts, candidates: Candidates) -> None:
-        super().__init__(memory, candidates.states)
+    def __init__(self, memory: Counts, candidates: OutcomeTable) -> None:
+        super().__init__(memory, len(candidates.states))
         prior = _prior(candidates)
         self.reward_span = span(prior.rewards.min(), prior.rewards.max())
         counts, means, scatter = np.moveaxis(self._summaries, -1, 0)

@@ -74,8 +74,8 @@ class Counts(NamedTuple):
 def reward_priors(
     summaries: np.ndarray, seen: np.ndarray, declared: tuple[float, float] | None, discount: float
 ) -> list[NormalGamma]:
-    """Priors for the steps that go on and for those that end an episode. Each is a Student's t whose
-    scale is a quarter of such rewards' range.
+    """Priors for the steps that go on and for those that end an episode. Each is a Student's t
+    whose scale is a quarter of such rewards' range.
 
     They are apart because a crash or a goal pays once. A prior under which every step might pay as
     much makes a cautious agent prefer a known crash to an unknown road.

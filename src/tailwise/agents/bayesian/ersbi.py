@@ -2,13 +2,8 @@
 
 import numpy as np
 
-from tailwise.agents.bayesian.replanning import (
-    Plan,
-    Posterior,
-    SamplingAgent,
-    Tables,
-    appraised,
-)
+from tailwise.agents.bayesian.replanning import Plan, Posterior, Tables
+from tailwise.agents.bayesian.sampling import SamplingAgent, appraised
 from tailwise.agents.bayesian.states import is_tabular
 from tailwise.agents.protocol import Task
 from tailwise.errors import InputError

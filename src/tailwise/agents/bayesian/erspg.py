@@ -10,7 +10,8 @@ from jaxtyping import Array
 from pydantic import Field
 from scipy.special import softmax
 
-from tailwise.agents.bayesian.replanning import Plan, Posterior, SamplingAgent, Tables, appraised
+from tailwise.agents.bayesian.replanning import Plan, Posterior, Tables
+from tailwise.agents.bayesian.sampling import SamplingAgent, appraised
 from tailwise.agents.bayesian.states import among_allowed
 from tailwise.agents.protocol import Task
 from tailwise.envs.spaces import Observation

@@ -38,6 +38,8 @@ class PSRL(ReplanningAgent):
         super().check(task)
         if self.epistemic_risk != Mean():
             raise SettingError("epistemic_risk", "psrl draws one model. Use ersbi, erspg or bbi.")
+        if self.epsilon and task.actions.kind != "discrete":
+            raise SettingError("epsilon", "it is for discrete actions. Use dither.")
 
     def _check_spaces(self, task: Task) -> None:
         if task.actions.kind == "discrete":
@@ -73,9 +75,9 @@ class PSRL(ReplanningAgent):
         noise = self.dither * jax.random.normal(key, action.shape, jnp.float32)
         return jnp.clip(action + noise, -1, 1)
 
-    def replan(self, task: Task, model: Plan, memory: Memory, random: np.random.Generator) -> Plan:
+    def _replan(self, task: Task, model: Plan, memory: Memory, random: np.random.Generator) -> Plan:
         if task.actions.kind == "discrete" or not isinstance(memory, Records):
-            return super().replan(task, model, memory, random)
+            return super()._replan(task, model, memory, random)
         posterior = QuadraticPosterior(memory)
         policies: dict[str, Any] = {
             "preference": posterior.likeliest_policy(self.discount),

@@ -11,24 +11,19 @@ from jaxtyping import Array, Float
 from pydantic import Field, PositiveInt
 
 from tailwise.agents.bayesian import states
-from tailwise.agents.bayesian.candidates import FinitePosterior, Models
-from tailwise.agents.bayesian.counts import DENSE_ENTRIES, Counts, TabularPosterior
-from tailwise.agents.bayesian.fitted import ANCHORS_PER_CENTRE, Basis, LinearPosterior
+from tailwise.agents.bayesian.candidates import FinitePosterior, Models, check_models
+from tailwise.agents.bayesian.counts import Counts, TabularPosterior
+from tailwise.agents.bayesian.fitted import Basis, LinearPosterior
 from tailwise.agents.bayesian.records import Records
 from tailwise.agents.protocol import Agent, Choice, Situation, Task, Transitions
-from tailwise.beliefs.logged import STICKS
 from tailwise.envs.spaces import Observation
 from tailwise.errors import InputError
-from tailwise.planning import MDP
 from tailwise.planning.limits import check_size
-from tailwise.risk import Mean, Risk, RiskMeasure
-from tailwise.risk.moments import standard_deviation
+from tailwise.risk import Mean, Risk
 from tailwise.settings import Positive, SettingError, Share
 
 MOST_COUNTS = 25_000_000
 """States × actions × states."""
-MOST_DRAWN = 100_000_000
-"""Probabilities in the models of one replan."""
 MOST_DIMENSIONS = 32
 Discount = Annotated[float, Field(ge=0, lt=1)]
 Posterior = TabularPosterior | FinitePosterior | LinearPosterior
@@ -108,7 +103,14 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
             raise SettingError("overlap", "this agent has no update to overlap. Leave it out.")
         self._check_spaces(task)
         if self.models:
-            self.models.check(task)
+            check_models(self.models, task)
+        if (self.models or not states.is_tabular(task)) and (
+            self.concentration or self.reward_prior
+        ):
+            raise InputError(
+                "concentration and reward_prior are for a tabular task without `models`. "
+                "Leave them out."
+            )
         if states.is_tabular(task):
             size = states.state_count(task) ** 2 * task.actions.size
             check_size("states × actions × states", size, MOST_COUNTS, "Use q-learning or dqn.")
@@ -150,7 +152,7 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
     def act(self, task: Task, model: Plan, situation: Situation, key: Array) -> Choice:
         seen, explored = situation.observation, jnp.zeros_like(situation.first)
         action = self.try_out(task, model, seen, key)
-        if self.epsilon and task.actions.kind == "discrete":
+        if self.epsilon:
             planned = states.among_allowed(jax.nn.one_hot(action, task.actions.size), seen)
             key = jax.random.fold_in(key, 1)
             action, explored = states.epsilon_greedy(planned, self.epsilon, key)
@@ -172,10 +174,14 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         def add(memory: Memory, step: Transitions, index: Array) -> Memory:
             return memory.after(task, step, jax.random.fold_in(key, index))
 
-        if self.models and self.models.states == states.state_count(task):
+        if self.models and len(self.models.states) == states.state_count(task):
             # These models have terminal states of their own, and which one was reached is evidence.
             transitions = transitions._replace(terminated=jnp.zeros_like(transitions.terminated))
-        return states.fold_real(add, memory, transitions), None
+        # The ledger names an unsound step and stops training, but a replan can come first.
+        sound = transitions.real & jnp.isfinite(transitions.reward)
+        for seen in (transitions.observation, transitions.reached):
+            sound &= jnp.isfinite(states.state_vector(task, seen)).all(axis=-1)
+        return states.fold_real(add, memory, transitions._replace(real=sound)), None
 
     def update(self, task: Task, model: Plan, batch: None) -> tuple[Plan, Array]:
         return model, jnp.float32(jnp.nan)
@@ -191,6 +197,10 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         return math.ceil((min(due, task.steps) if done < task.steps else due) / self.round_steps)
 
     def replan(self, task: Task, model: Plan, memory: Memory, random: np.random.Generator) -> Plan:
+        empty = isinstance(memory, Records) and not memory.seen
+        return model if empty else self._replan(task, model, memory, random)
+
+    def _replan(self, task: Task, model: Plan, memory: Memory, random: np.random.Generator) -> Plan:
         posterior = self.posterior(task, memory, random)
         planned = self.plan(posterior, model, random)
         tables: dict[str, Any] = {name: posterior.stored(planned[name]) for name in self.fills}
@@ -206,38 +216,6 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
                 task, memory, self.discount, self.concentration, self.reward_prior
             )
         return LinearPosterior(task, memory, self.centres, self.fitted_horizon, random)
-
-
-class SamplingAgent(ReplanningAgent):
-    """Plans one policy for several models drawn from the posterior."""
-
-    samples: Annotated[int, Field(ge=1, le=10_000)] = 10
-    """Models that each replan draws."""
-
-    def check(self, task: Task) -> None:
-        super().check(task)
-        tabular = states.is_tabular(task)
-        rows = states.state_count(task) if tabular else ANCHORS_PER_CENTRE * self.centres
-        sparse = tabular and self.concentration is None and rows**2 > DENSE_ENTRIES
-        size = self.samples * rows * task.actions.size * (2 * STICKS if sparse else rows)
-        check_size("samples × a model's probabilities", size, MOST_DRAWN, "Lower samples.")
-
-    def drawn(self, posterior: Posterior, random: np.random.Generator) -> MDP:
-        """A finite set is taken whole, with its weights."""
-        if isinstance(posterior, FinitePosterior):
-            return posterior.whole()
-        return posterior.sample(random, self.samples)
-
-
-def appraised(risk: RiskMeasure, values: np.ndarray, masses: np.ndarray) -> Tables:
-    """What `explain` tells of each action, from its values as (model, state, action)."""
-    masses = masses.reshape(-1, 1, 1)
-    mean = Mean().score(values, masses)
-    return {
-        "mean": mean,
-        "epistemic_risk": risk.score(values, masses),
-        "disagreement": standard_deviation(values - mean, masses),
-    }
 
 
 def _zeros(names: tuple[str, ...], rows: int, task: Task) -> dict[str, Array]:

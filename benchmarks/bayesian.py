@@ -106,7 +106,7 @@ def independent():
             )
 
 
-def continuous(steps=3000, episodes=16):
+def continuous(steps=3000, episodes=8):
     print_heading("task", "agent", "return", "length")
     for env in ("inverted-pendulum", "option"):
         count = episodes if env == "inverted-pendulum" else 512

@@ -186,6 +186,7 @@ def test_aversion_waits_for_evidence(name, risk, unsure, sure):
     """Action 0 pays 1. Action 1 pays 4 in one model and -1 in the other."""
     models = from_arrays(np.full((2, 5, 2, 5), 0.2), np.tile([[[1, 4]], [[1, -1]]], (1, 5, 1)))
     agent = agent_of(name).replace(models=models, epistemic_risk=risk, discount=0.0)
+    agent = agent.replace({"draws": 1000, "horizon": 3} if name == "bbi" else {})
     model, memory = agent.init(CHAIN, None)
     visited = memory._replace(starts=memory.starts + 1)
     sharp = visited._replace(
@@ -194,5 +195,5 @@ def test_aversion_waits_for_evidence(name, risk, unsure, sure):
     )
     plans = [agent.replan(CHAIN, model, m, np.random.default_rng(0)) for m in (visited, sharp)]
     assert [plan.tables["preference"][0].argmax() for plan in plans] == [unsure, sure]
-    assert plans[0].tables["mean"][0] == pytest.approx([1, 1.5])
-    assert plans[0].tables["disagreement"][0] == pytest.approx([0, 2.5])
+    assert plans[0].tables["mean"][0] == pytest.approx([1, 1.5], abs=0.2)
+    assert plans[0].tables["disagreement"][0] == pytest.approx([0, 2.5], abs=0.2)

@@ -81,13 +81,14 @@ def reward_priors(
     much makes a cautious agent prefer a known crash to an unknown road.
     """
     whole = declared or _bounds(seen)
+    # A declared bound that no last step has paid may yet be paid on the way.
     unexplained = [
         bound for bound in declared or () if not np.isclose(bound, seen[1], atol=0).any()
     ]
     onward = _bounds([*seen[0], *unexplained])
-    spans = max(onward[1] - onward[0], (1 - discount) * span(*whole)), span(*whole)
-    if not summaries[1, ..., 0].any():
-        spans = span(*whole), span(*whole)
+    spans = [span(*whole)] * 2
+    if summaries[1, ..., 0].any():
+        spans[0] = max(onward[1] - onward[0], (1 - discount) * spans[1])
     priors = []
     for (low, high), size, (counts, means, _) in zip(
         (onward, whole), spans, np.moveaxis(summaries, -1, 1), strict=True

@@ -11,6 +11,8 @@ from tailwise.planning import MDP, Labels
 from tailwise.risk.arrays import Array, namespace
 
 RIDGE = 0.01
+PRECISION = 0.1
+"""That of the prior. A weaker one lets overlapping bumps swing where an action was not tried."""
 ANCHORS_PER_CENTRE, CANDIDATES = 6, 2000
 
 
@@ -86,7 +88,7 @@ class LinearPosterior:
         outputs = np.column_stack([records.reached - states, records.reward, records.terminated])
         features = self.basis(states)
         self._regressions = [
-            Regression(features, outputs, np.asarray(records.action) == action)
+            Regression(features, outputs, PRECISION, np.asarray(records.action) == action)
             for action in range(task.actions.size)
         ]
         self._range = task.reward_range or (-np.inf, np.inf)

@@ -4,6 +4,8 @@ import numpy as np
 
 from tailwise.agents.bayesian.records import Records, Regression, spread
 
+PRECISION = 1e-3
+"""That of the prior."""
 LEAST_CURVATURE = 1e-6
 """That of the reward, as a share of its spread, so that every drawn model has a best action."""
 DOUBLINGS = 12
@@ -18,12 +20,14 @@ class QuadraticPosterior:
         records = memory.on_host()
         states = np.asarray(records.state)
         self._centre, self._scale = states.mean(axis=0), spread(states)
-        ones, every = np.ones(len(states)), np.ones(len(states), bool)
+        ones = np.ones(len(states))
         z = np.column_stack([ones, (states - self._centre) / self._scale, records.action])
         self._pairs = left, right = np.triu_indices(z.shape[1])
         rewards = np.asarray(records.reward)[:, None]
-        self._dynamics = Regression(z, (np.asarray(records.reached) - states) / self._scale, every)
-        self._rewards = Regression(z[:, left] * z[:, right], rewards / spread(rewards), every)
+        self._dynamics = Regression(
+            z, (np.asarray(records.reached) - states) / self._scale, PRECISION
+        )
+        self._rewards = Regression(z[:, left] * z[:, right], rewards / spread(rewards), PRECISION)
 
     def sampled_policy(self, discount: float, random: np.random.Generator) -> np.ndarray:
         dynamics, rewards = (each.sample(random, 1)[0] for each in (self._dynamics, self._rewards))

@@ -11,8 +11,8 @@ from tailwise.agents.bayesian.states import dimensions, state_vector
 from tailwise.agents.protocol import Task, Transitions
 from tailwise.beliefs import LinearBelief
 
-PRIOR_PRECISION, PRIOR_NOISE = 1e-3, 1e-3
-"""For features and outputs of about unit size."""
+PRIOR_NOISE = 1e-3
+"""As a share of an output's variance."""
 
 
 class Records(NamedTuple):
@@ -63,11 +63,17 @@ class Regression:
     """A Bayesian linear regression whose weak prior has the centre and the scale of the outputs.
     The first feature must be the constant 1."""
 
-    def __init__(self, features: np.ndarray, outputs: np.ndarray, rows: np.ndarray) -> None:
+    def __init__(
+        self,
+        features: np.ndarray,
+        outputs: np.ndarray,
+        precision: float,
+        rows: np.ndarray | slice = slice(None),
+    ) -> None:
         """It is fitted to the marked `rows`, and takes its centre and scale from them all."""
         self._centre, self._scale = outputs.mean(axis=0), spread(outputs)
         x, y = features[rows], (outputs[rows] - self._centre) / self._scale
-        prior = LinearBelief.prior(x.shape[1], y.shape[1], PRIOR_PRECISION, PRIOR_NOISE)
+        prior = LinearBelief.prior(x.shape[1], y.shape[1], precision, PRIOR_NOISE)
         self._belief = prior.updated(len(x), x.T @ x, x.T @ y, y.T @ y)
 
     def sample(self, random: np.random.Generator, draws: int) -> np.ndarray:

@@ -180,5 +180,7 @@ class RandomPolicy:
     def predict(
         self, observation: Any, *, deterministic: bool = True, action_masks: Any = None
     ) -> tuple[Any, None]:
-        masks = None if action_masks is None else tuple(action_masks.astype(np.int8))
-        return self.space.sample(masks), None
+        if action_masks is None or not isinstance(self.space, gymnasium.spaces.MultiDiscrete):
+            return self.space.sample(), None
+        draws = self.space.np_random.random(action_masks.shape)
+        return self.space.start + (draws + action_masks).argmax(axis=-1), None

@@ -72,6 +72,18 @@ def test_other_files_are_named_for_what_they_are(policy, tmp_path):
     planning.save_policy(planning.best_policy(policy.problem.mdp, 0.9).policy, file)
     with pytest.raises(InputError, match=r"Use tailwise\.planning\.load_policy"):
         minimax.load_policy(file)
-    file.write_text('{"format": 2}')
-    with pytest.raises(InputError, match="later version"):
-        minimax.load_policy(file)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format": 2}', "later version"),
+        ('{"format": "1"}', "format must be a whole number"),
+        ('{"format": 1}', "has no key 'kind'"),
+        pytest.param("[" * 100_000, "is damaged", id="deeply nested"),
+    ],
+)
+def test_the_refusal_of_a_file_names_the_cause(tmp_path, text, message):
+    (tmp_path / "policy.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        minimax.load_policy(tmp_path / "policy.json")

@@ -66,6 +66,17 @@ def test_rewards_are_part_of_the_history(tmp_path):
     assert minimax.bayes_optimal(problem, [0.6, 0.4])[1] == pytest.approx(by_hand)
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "regret"), [(0.3, 0.1 + 0.2, 5), (0, 0.1 + 0.2 - 0.3, 5), (0, 1e-6, 0)]
+)
+def test_rounding_noise_in_a_reward_does_not_reveal_the_model(one, other, regret):
+    # Wait, or leave by one of two doors. Only the reward of waiting can tell which door pays.
+    transitions = [[[[1, 0], [0, 1], [0, 1]], np.zeros((3, 2))]] * 2
+    rewards = [[[one, 10, 0], [0] * 3], [[other, 0, 10], [0] * 3]]
+    found = minimax.minimax_policy(Problem.of(planning.from_arrays(transitions, rewards), 2))
+    assert found.regret == pytest.approx(regret)
+
+
 def test_a_rule_that_ignores_the_history_agrees_with_policy_evaluation():
     mdp, shares = ragged(1), np.array([[0.3, 0.7, 0], [0, 0.5, 0.5], [0, 0, 0]])
     problem = Problem.of(mdp, 3, 0.9)

@@ -45,7 +45,12 @@ def test_no_prior_on_a_grid_is_worse_than_the_worst():
 
 @pytest.mark.parametrize(
     ("priors", "discount", "message"),
-    [([1, 1], 0.9, "for each arm"), ([(0, 1)], 0.9, "positive"), ([(1, 1)], 1, "discount")],
+    [
+        ([1, 1], 0.9, "for each arm"),
+        ([(0, 1)], 0.9, "positive"),
+        ([(1, 1)], 1, "discount"),
+        ([(1, 1)], None, "discount"),
+    ],
 )
 def test_bad_priors_are_refused(priors, discount, message):
     with pytest.raises(InputError, match=message):

@@ -1,5 +1,6 @@
 """The worst Beta prior for Bernoulli bandits, against an agent who knows it and plays Gittins."""
 
+import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ def bandit_regret(priors: Any, discount: float) -> float:
         raise InputError(
             "priors must hold (successes, failures) for each arm, as [(1, 1), (2, 4)]."
         )
-    if not 0 <= discount <= LARGEST_DISCOUNT:
+    if not isinstance(discount, numbers.Real) or not 0 <= float(discount) <= LARGEST_DISCOUNT:
         raise InputError(f"discount must be from 0 to {LARGEST_DISCOUNT}, got {discount!r}.")
     distinct, counts = np.unique(priors, axis=0, return_counts=True)
     pulls = steps_that_matter(discount, None, 1e-2)

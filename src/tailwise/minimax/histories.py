@@ -65,10 +65,6 @@ class Tree(NamedTuple):
     def whole(self) -> bool:
         return len(self.layers) == self.problem.horizon
 
-    @property
-    def histories(self) -> int:
-        return sum(len(layer.state) for layer in self.layers)
-
     def best_response(self, prior: np.ndarray) -> list[np.ndarray]:
         """The Bayes-optimal action after each history of each step."""
         mdp, ahead, chosen = self.problem.mdp, np.zeros(1), []

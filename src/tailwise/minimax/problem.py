@@ -16,6 +16,8 @@ MOST_MODELS = 1000
 MOST_ENTRIES = 50_000_000
 """In the table of losses, and in that of likelihoods."""
 MOST_HISTORIES = 1_000_000
+REWARD_NOISE = 1e-12
+"""Rewards that differ by this share are one, or 0.1 + 0.2 against 0.3 would reveal the model."""
 
 History = tuple[tuple[str, str, float], ...]
 """The state, action and reward of each step so far."""
@@ -42,6 +44,10 @@ class Events(NamedTuple):
         offered = mdp.allowed.take(row)
         seen = np.column_stack([row, outcomes.next_state % mdp.states, outcomes.reward])[offered]
         distinct, event = np.unique(seen, axis=0, return_inverse=True)
+        steps, sizes = np.diff(distinct, axis=0, prepend=-np.inf), np.abs(distinct[:, 2])
+        noise = REWARD_NOISE * sizes.clip(min(sizes.max(), 1))  # a 0 can have noise too
+        new = steps[:, :2].any(axis=1) | (steps[:, 2] > noise)
+        distinct, event = distinct[new], (new.cumsum() - 1)[event]
         mend = "Use fewer models, or round the rewards so that models share them."
         check_size("models × distinct outcomes", mdp.models * len(distinct), MOST_ENTRIES, mend)
         likelihood = np.zeros((mdp.models, len(distinct)))

@@ -97,15 +97,15 @@ def minimax_policy(
         raise InputError(f"there is no method {method!r}. {suggestion(str(method), METHODS)}")
     check_whole("rounds", rounds, 1, 100_000)
     check_whole("seed", seed, 0, 2**32 - 1)
+    planes = method == "cutting-planes"
+    rng = np.random.default_rng(int(seed))
+    propose = CuttingPlanes(problem.mdp.models, rng) if planes else double_oracle
     tree = Tree.of(problem)
     if method == "descent-ascent" or (method == "auto" and not tree.whole):
         return _estimated(tree, int(rounds), int(seed), chosen=method != "auto")
     if not tree.whole:
         mend = "Shorten the horizon, or use the method descent-ascent."
         raise TooLargeError(f"{_too_large(tree)} {mend}")
-    planes = method == "cutting-planes"
-    rng = np.random.default_rng(int(seed))
-    propose = CuttingPlanes(problem.mdp.models, rng) if planes else double_oracle
     bounds = narrow(tree, propose, problem.prior(), TOLERANCE, rounds)
     used = bounds.weights > 0
     solution = MinimaxSolution(

@@ -40,12 +40,14 @@ def load_policy(path: str | Path) -> AdaptivePolicy:
     """Read what `save_policy` or `tailwise minimax --out` wrote."""
     try:
         stored = json.loads(Path(path).read_bytes())
+        check_whole("format", stored["format"], 1, 1000)
         if stored["format"] <= FORMAT:
             return _policy(stored)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, OverflowError) as error:
-        raise InputError(f"{path} is damaged, or is not a saved minimax policy: {error}") from None
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
+        cause = f"it has no key {error}." if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged, or is not a saved minimax policy: {cause}") from None
     raise InputError(f"{path} was saved by a later version of Tailwise. Upgrade Tailwise.")
 
 

@@ -30,6 +30,11 @@ def test_the_report_tells_of_a_cycle_and_keeps_names_as_text(tmp_path):
     assert "[bold]even's utility" in shown
 
 
+def test_small_utilities_are_shown_beside_a_large_penalty(tmp_path):
+    (tmp_path / "game.json").write_text('{"prior": [1], "rewards": [[[0.25, 0, -1e6]]]}')
+    assert ["0", "1", "0.25"] in map(str.split, run(tmp_path / "game.json").stdout.splitlines())
+
+
 def test_bad_input_exits_with_a_message(tmp_path):
     (tmp_path / "bad.json").write_text(json.dumps(PENNIES | {"prior": [[0.9]]}))
     finished = run(tmp_path / "bad.json")

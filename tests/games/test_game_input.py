@@ -10,6 +10,7 @@ from game_oracle import random_game
 from tailwise import solve_game
 from tailwise.errors import InputError
 from tailwise.games import Game, assess, merging, read_game, solve_games
+from tailwise.planning import from_arrays
 
 
 def content(**changes):
@@ -83,3 +84,9 @@ def test_a_file_that_is_no_game_is_refused(tmp_path, text, message):
 def test_a_bad_call_is_refused(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_probabilities_may_be_rounded_as_far_as_in_an_mdp():
+    sixths = [0.167] * 5 + [0.1669]
+    assert from_arrays([[sixths]] * 6, np.zeros((6, 1))).states == 6
+    assert Game(sixths, np.zeros((1, 6, 2))).prior.sum() == pytest.approx(1)

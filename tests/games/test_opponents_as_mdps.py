@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from game_oracle import random_game, utilities
 
-from tailwise.games import merging
-from tailwise.games.mdps import opponents_as_mdps
+from tailwise.games import merging, opponents_as_mdps
 from tailwise.planning import best_policy, evaluate_policy
 
 

@@ -128,3 +128,26 @@ def test_risk_aversion_changes_who_yields(risk, merging_car, aggressive):
     found = solve_game("merging", [risk, "mean"])
     np.testing.assert_allclose(found.policies[0], [merging_car], atol=1e-3)
     np.testing.assert_allclose(found.policies[1], [YIELD, GO, aggressive], atol=1e-3)
+
+
+def with_a_crash(penalty):
+    """The zero-sum game above, with a third action that ruins both players."""
+    table, crash = np.array([[2, -1], [-1, 1]]), [[-penalty] * 2]
+    return Game.from_payoffs(np.vstack([table, crash]), np.vstack([-table, crash]))
+
+
+@pytest.mark.parametrize("penalty", [1e3, 1e6, 1e9])
+def test_a_large_penalty_does_not_hide_the_other_choices(penalty):
+    found = solve_game(with_a_crash(penalty))
+    np.testing.assert_allclose(found.policies[0], [[0.4, 0.6, 0]], atol=1e-3)
+    assert found.status == "converged"
+    assert solve_game(with_a_crash(penalty), method="best-response").status == "cycled"
+
+
+def test_the_rewards_of_a_type_that_never_occurs_change_nothing():
+    table = np.array([[2, -1], [-1, 1]])
+    never = 1e7 * np.random.default_rng(0).random((4, 2, 2))
+    rewards = np.concatenate([[table], never])[:, None]
+    found = solve_game(Game(np.eye(5)[:, :1], [rewards, -rewards]), "cvar:0.5")
+    assert found.game.stakes.tolist() == [3, 3]
+    np.testing.assert_allclose(found.policies[1], [[0.4, 0.6]], atol=1e-4)

@@ -21,7 +21,7 @@ def solve_game(
 ) -> Solution:
     """Look for an equilibrium. `risk` is one measure for all the players, or one for each.
 
-    The solution has converged if no player gains more than `tolerance` of their payoff range.
+    The solution has converged if no player gains more than `tolerance` of their `Game.stakes`.
 
     >>> solve_game("merging").policies[0].round(3).tolist()
     [[1.0, 0.0]]

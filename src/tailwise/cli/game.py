@@ -25,7 +25,10 @@ def game(
         int | None, typer.Option(help="Rounds of play, or the most steps along the path.")
     ] = None,
     tolerance: Annotated[
-        float, typer.Option(help="The gain that counts as none, as a share of the payoff range.")
+        float,
+        typer.Option(
+            help="The gain that counts as none, as a share of the range of rewards, outliers aside."
+        ),
     ] = 1e-3,
     seed: Annotated[int, typer.Option(help="Picks the starting policies.")] = 0,
     json: common.Json = False,

@@ -3,6 +3,7 @@
 from tailwise.games.assessing import Assessment, assess
 from tailwise.games.game import Game
 from tailwise.games.lotteries import Lottery
+from tailwise.games.mdps import opponents_as_mdps
 from tailwise.games.merging import merging
 from tailwise.games.reading import read_game
 from tailwise.games.solving import Solution, solve_games
@@ -14,6 +15,7 @@ __all__ = [
     "Solution",
     "assess",
     "merging",
+    "opponents_as_mdps",
     "read_game",
     "solve_games",
 ]

@@ -48,8 +48,8 @@ class Assessment:
 
     @property
     def relative_exploitability(self) -> float:
-        """The largest gain as a share of the same player's payoff range."""
-        return float((self.gains / self.game.payoff_ranges).max())
+        """The largest gain as a share of the same player's stakes."""
+        return float((self.gains / self.game.stakes).max())
 
 
 def assess(game: Game, policies: Sequence[Any], risk: Risks = "mean") -> Assessment:
@@ -70,7 +70,7 @@ def assess(game: Game, policies: Sequence[Any], risk: Risks = "mean") -> Assessm
         own_first = decision.play(policy).utilities
         utilities.append(batch.in_order(player, own_first)[..., 0])
         values.append(measure.score(own_first.ravel(), decision.prior.ravel()))
-        response = best_response(decision, measure, policy)
+        response = best_response(decision, measure, policy, game.stakes[player])
         gains.append(max(response.value - values[-1], 0.0))
         deviations.append((response.policy if gains[-1] else policy).reshape(checked[player].shape))
         exact &= response.exact

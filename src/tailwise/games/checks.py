@@ -8,11 +8,8 @@ from typing import Any
 import numpy as np
 
 from tailwise.errors import InputError
-
-ROUNDING = 1.001e-3
-"""How far from 1 probabilities may total, so that thirds can be typed as 0.333."""
-LARGEST = 1e100
-"""The square of a utility must stay finite."""
+from tailwise.planning.building import ROUNDING
+from tailwise.planning.limits import LARGEST_REWARD
 
 
 def as_array(name: str, given: Any) -> np.ndarray:
@@ -23,9 +20,11 @@ def as_array(name: str, given: Any) -> np.ndarray:
         raise InputError(_first_fault(name, given)) from None
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{name} must be a list of numbers, got {reprlib.repr(given)}.")
-    if not (usable := np.abs(array) < LARGEST).all():
+    if not (usable := np.abs(array) < LARGEST_REWARD).all():
         place = _place(name, np.argwhere(~usable)[0])
-        raise InputError(f"{place} is missing, infinite or huge. Give a number under {LARGEST:g}.")
+        raise InputError(
+            f"{place} is missing, infinite or huge. Give a number under {LARGEST_REWARD:g}."
+        )
     return array
 
 
@@ -64,7 +63,7 @@ def _first_fault(name: str, given: Any) -> str:
                     f"{_described(length)}. Lists at the same depth must be equally long."
                 )
         level = {f"{at}[{i}]": entry[i] for at, entry in level.items() for i in range(length or 0)}
-    return f"{name} has too many axes, or a number above {LARGEST:g}."
+    return f"{name} has too many axes, or a number above {LARGEST_REWARD:g}."
 
 
 def _length(entry: Any) -> int | None:

@@ -1,5 +1,6 @@
 """A Bayesian game, checked as it is made."""
 
+import functools
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,8 @@ from tailwise.games.checks import as_array, as_probabilities
 
 MOST_PLAYERS = 20
 """A player takes two axes, and `einsum` names at most 52."""
+WIDEST_GAP = 20
+"""In `Game.stakes`, a gap between successive rewards counts as at most this many median ones."""
 
 
 class Names(NamedTuple):
@@ -76,6 +79,24 @@ class Game:
         """Each player's highest reward less their lowest, or 1 where all are equal."""
         ranges = np.ptp(self.rewards.reshape(self.players, -1), axis=1)
         return np.where(ranges > 0, ranges, 1.0)
+
+    @functools.cached_property
+    def stakes(self) -> np.ndarray:
+        """What each player's gain is measured against: the range of the rewards that they can get,
+        with wide gaps narrowed. Otherwise one large penalty would make every other choice moot.
+
+        >>> Game.from_payoffs([0, 1, 3]).stakes, Game.from_payoffs([-1e6, 0, 1, 2]).stakes
+        (array([3.]), array([22.]))
+        """
+        stakes = []
+        for rewards in self.rewards:
+            rising = np.sort(rewards[self.prior > 0], axis=None)
+            gaps = rising[1:] - rising[:-1]
+            rounding = 1e-14 * (np.abs(rising[1:]) + abs(rising[len(rising) // 2]))
+            gaps = np.sort(gaps[gaps > rounding])
+            widest = WIDEST_GAP * gaps[(len(gaps) - 1) // 2] if len(gaps) else None
+            stakes.append(np.minimum(gaps, widest).sum() if widest else abs(rising[0]) or 1.0)
+        return np.array(stakes)
 
     def policy_shape(self, player: int) -> tuple[int, ...]:
         """(type, action), or (type, state, action) in a game with states."""

@@ -49,7 +49,7 @@ class Lottery(NamedTuple):
 def find_lottery(start: Assessment, tolerance: float, coldest: float) -> Lottery | None:
     """None if no equilibrium is found before the pools grow too large."""
     game, risks, batch = start.game, start.risks, Batch([start.game])
-    allowed, random = tolerance * game.payoff_ranges, np.random.default_rng(0)
+    allowed, random = tolerance * game.stakes, np.random.default_rng(0)
     pairs = zip(start.policies, start.deviations, strict=True)
     pools = [np.concatenate([batch_of_one(policy) for policy in pair], -1) for pair in pairs]
     for size in range(2, MOST_ROUNDS):
@@ -67,7 +67,7 @@ def find_lottery(start: Assessment, tolerance: float, coldest: float) -> Lottery
             tail = blurred(risk, decision.masses)(utilities, blur).clip(0)
             tail = (tail + temperature * decision.masses) / (tail.sum() + temperature)
             facing = _against_draws(batch, player, pools, chances, tail)
-            answer = best_response(facing, Mean(), pools[player][..., -1:])
+            answer = best_response(facing, Mean(), pools[player][..., -1:], game.stakes[player])
             answers.append(answer.policy)
             gains.append(answer.value - (tail * utilities).sum())
         pools = [np.concatenate(pair, -1) for pair in zip(pools, answers, strict=True)]
@@ -93,7 +93,9 @@ def _pooled_game(game: Game, batch: Batch, pools: Policies) -> Game:
         batch.in_order(player, batch.decision(player, policies).play(policy).utilities)
         for player, policy in enumerate(policies)
     ]
-    return Game(game.prior, np.reshape(tables, (game.players, *game.types, *sizes)))
+    pooled = Game(game.prior, np.reshape(tables, (game.players, *game.types, *sizes)))
+    pooled.stakes = game.stakes / (1 - game.discount)  # gaps between like policies say nothing
+    return pooled
 
 
 def _against_draws(

@@ -20,7 +20,7 @@ from tailwise.risk import (
 )
 
 EXACT_WITHIN = 1e-6
-"""A response counts as proved if it comes within this share of the payoffs' range of a bound."""
+"""A response counts as proved if it comes within this share of the stakes of a bound."""
 MOST_CUTS, MOST_NODES, MOST_PURE_POLICIES = 300, 2000, 4096
 SEARCH_STARTS, SEARCH_STEPS = 24, 150
 NUMBERS_AT_ONCE = 2_000_000
@@ -32,7 +32,9 @@ class Response(NamedTuple):
     exact: bool
 
 
-def best_response(decision: Decision, risk: RiskMeasure, current: np.ndarray) -> Response:
+def best_response(
+    decision: Decision, risk: RiskMeasure, current: np.ndarray, stakes: float
+) -> Response:
     """Its value is that of a real policy, so it is never too high. The batch is one game."""
     one_shot, curvature = decision.transitions is None, _curvature(risk)
     knows_the_others = np.count_nonzero(decision.prior, axis=1).max() == 1
@@ -40,7 +42,7 @@ def best_response(decision: Decision, risk: RiskMeasure, current: np.ndarray) ->
     if (knows_the_others and monotone) or (risk in NEUTRAL and (one_shot or knows_the_others)):
         return _best_of(decision, risk, _policy_iteration(decision, current), exact=True)
     if one_shot and (curvature < 0 or isinstance(risk, VaR)):
-        return _Programme(decision, risk).solve(current)
+        return _Programme(decision, risk, stakes).solve(current)
     pure = _pure_policies(current.shape)
     if one_shot and curvature > 0 and pure.size:  # a convex function is highest at a corner
         return _best_of(decision, risk, pure, exact=True)
@@ -104,19 +106,21 @@ def _local_search(
 
 
 class _Programme:
-    """A one-shot best response as a linear programme, with payoffs scaled to lie in [0, 1].
+    """A one-shot best response as a linear programme, with payoffs from 0, in units of the stakes.
 
     Its variables are the policy, a threshold, and for CVaR and VaR one more for each profile.
     """
 
-    def __init__(self, decision: Decision, risk: RiskMeasure) -> None:
+    def __init__(self, decision: Decision, risk: RiskMeasure, stakes: float) -> None:
         from scipy import sparse
 
         self.decision, self.risk = decision, risk
         rewards, self.possible = decision.rewards[:, :, 0, :, 0], decision.masses[:, 0] > 0
-        self.low, self.range = rewards.min(), np.ptp(rewards) or 1.0
+        paid = rewards[decision.prior[..., 0] > 0]
+        self.low, self.unit = paid.min(), min(np.ptp(paid), stakes) or stakes
+        self.highest = np.ptp(paid) / self.unit
         self.masses = decision.masses[self.possible, 0]
-        scaled = sparse.block_diag(list((rewards - self.low) / self.range), format="csr")
+        scaled = sparse.block_diag(list((rewards - self.low) / self.unit), format="csr")
         self.utilities = sparse.csr_array(scaled)[self.possible]
         self.shape = (len(rewards), 1, rewards.shape[-1], 1)
         self.totals = sparse.kron(sparse.eye(len(rewards)), np.ones((1, rewards.shape[-1])))
@@ -140,7 +144,7 @@ class _Programme:
             tangent = weights(self.risk, utilities, decision.masses)[self.possible, 0]
             slopes.append(tangent @ self.utilities)
             value = self.risk.score(utilities, decision.masses)[0]
-            heights.append((value - self.low) / self.range - slopes[-1] @ policy.ravel())
+            heights.append((value - self.low) / self.unit - slopes[-1] @ policy.ravel())
             found = self._maximise(np.array(slopes), np.array(heights))
             if found.exact:
                 return max(found, best._replace(exact=True), key=lambda response: response.value)
@@ -164,9 +168,10 @@ class _Programme:
         rows, size = slopes.shape
         costs = np.zeros(rows) if shortfall_costs is None else shortfall_costs
         shares = np.zeros(rows) if excusable is None else excusable
-        most_slack = 0 if shortfall_costs is None and excusable is None else 1
+        most_slack = 0 if shortfall_costs is None else self.highest
+        most_slack, reach = (most_slack, 1) if excusable is None else (1, self.highest)
         blocks = [
-            [sparse.csr_array(slopes), -np.ones((rows, 1)), sparse.eye(rows)],
+            [sparse.csr_array(slopes), -np.ones((rows, 1)), reach * sparse.eye(rows)],
             [self.totals, None, None],
             [None, None, shares[None]],
         ]
@@ -188,5 +193,5 @@ class _Programme:
         chances = np.ones(size) if solved.x is None else solved.x[:size].clip(0)
         policy = chances.reshape(self.shape) / chances.reshape(self.shape).sum(2, keepdims=True)
         found = _best_of(self.decision, self.risk, policy, exact=False)
-        attained = (found.value - self.low) / self.range
+        attained = (found.value - self.low) / self.unit
         return found._replace(exact=bool(solved.success and -solved.fun - attained < EXACT_WITHIN))

@@ -57,7 +57,7 @@ class Solution(Assessment):
                 f"This looks like an equilibrium: the best deviation found gains {gain}. That "
                 "exploitability is only a lower bound, so a better deviation may exist."
             )
-        worst = int((self.gains / self.game.payoff_ranges).argmax())
+        worst = int((self.gains / self.game.stakes).argmax())
         happened = "cycled" if self.cycled else "stopped short"
         advice = {
             PATH: "Try more iterations or another seed, but there may be none if the game has "
@@ -102,7 +102,7 @@ def solve_games(
 ) -> list[Solution]:
     """Solve games of one shape: all together, except by path following, which takes them in turn.
 
-    A solution has converged if no player gains more than `tolerance` of their payoff range.
+    A solution has converged if no player gains more than `tolerance` of their `Game.stakes`.
     """
     if method not in ITERATIONS:
         raise InputError(f"there is no method {method!r}. {suggestion(method, ITERATIONS)}")
@@ -146,6 +146,7 @@ def _by_paths(
         )
     # Each step of play loses about the temperature, and a discount near 1 adds up many steps.
     coldest = tolerance * min(0.01, (1 - game.discount) / 10)
+    coldest *= min(1, *game.stakes / game.payoff_ranges)  # a temperature is a share of the range
     random, tried, steps = np.random.default_rng(seed), [], 0
     for spread in TILTS:
         tilt = random.normal(0, spread, unknowns)

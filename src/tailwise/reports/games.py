@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from rich import box
 from rich.console import Group
 from rich.table import Table
@@ -12,13 +13,14 @@ from tailwise.games import Solution
 
 MOST_PROFILES = 40
 SHOWN_AS_0 = 1e-5
-"""The share of the payoff range below which a utility is only the solver's noise."""
+"""The share of the stakes below which a utility is only the solver's noise."""
 
 
 def solution_report(solution: Solution) -> Group:
     """The policies, the distribution of utility, each player's figures, and the verdict."""
     bound = "" if solution.exact else "at least "
-    totals = f"welfare {solution.welfare:.4g}, exploitability {bound}{solution.exploitability:.3g}"
+    welfare = _without_noise(solution.welfare, solution.game.stakes.min())
+    totals = f"welfare {welfare:.4g}, exploitability {bound}{solution.exploitability:.3g}"
     return Group(
         *(_policy(solution, player) for player in range(solution.game.players)),
         _utilities(solution),
@@ -41,8 +43,7 @@ def _policy(solution: Solution, player: int) -> Table:
 
 def _utilities(solution: Solution) -> Table:
     names, prior = solution.game.names, solution.game.prior
-    utilities = np.moveaxis(solution.utilities, 0, -1)
-    utilities = np.where(np.abs(utilities) > SHOWN_AS_0 * solution.game.payoff_ranges, utilities, 0)
+    utilities = _without_noise(np.moveaxis(solution.utilities, 0, -1), solution.game.stakes)
     possible = [tuple(index) for index in np.argwhere(prior > 0)]
     rows = (
         [
@@ -58,7 +59,8 @@ def _utilities(solution: Solution) -> Table:
 
 
 def _players(solution: Solution) -> Table:
-    figures = zip(solution.values, solution.means, solution.gains, strict=True)
+    values, means = _without_noise([solution.values, solution.means], solution.game.stakes)
+    figures = zip(values, means, solution.gains, strict=True)
     rows = (
         [name, str(risk), f"{value:.4g}", f"{mean:.4g}", f"{gain:.3g}"]
         for name, risk, (value, mean, gain) in zip(
@@ -66,6 +68,10 @@ def _players(solution: Solution) -> Table:
         )
     )
     return _table(["player", "risk"], ["value", "mean", "gain by deviating"], rows)
+
+
+def _without_noise(utilities: ArrayLike, stakes: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(utilities) > SHOWN_AS_0 * stakes, utilities, 0)
 
 
 def _labels(axes: Sequence[Sequence[str]], index: Sequence[int]) -> list[str]:

@@ -35,6 +35,7 @@ from .api.training import Progress as Progress
 from .api.training import Run as Run
 from .api.training import resume as resume
 from .api.training import train as train
+from .api.transferring import transfer_model as transfer_model
 from .driving.drivers import Drivers as Drivers
 from .driving.highway import Highway as Highway
 from .driving.highway import HighwayFast as HighwayFast

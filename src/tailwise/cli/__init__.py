@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, listing, plan, risk, solve, train
+from tailwise.cli import evaluate, listing, plan, risk, solve, train, transfer
 from tailwise.errors import InputError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.command("evaluate")(evaluate.evaluate)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)
+app.command("transfer")(transfer.transfer)
 app.command("list")(listing.list_names)
 
 

@@ -1,0 +1,26 @@
+"""A picture of what `transfer` found."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from tailwise.reports.planning_plots import CHOSEN, MOST_STATES, WARNING, _dress, _name_rows
+from tailwise.transfer import Weighing
+
+
+def plot_weights(weighing: Weighing) -> Figure:
+    """The heaviest sources' weights, with their intervals."""
+    shown = np.sort(np.argsort(-weighing.weights, kind="stable")[:MOST_STATES])
+    figure = Figure(figsize=(7, 1.6 + 0.3 * len(shown)), dpi=110, layout="constrained")
+    axes, names = figure.add_subplot(), [weighing.sources[index] for index in shown]
+    rows, vague = np.arange(len(shown)), np.isin(names, weighing.indistinct)
+    for kept, colour, label in ((~vague, CHOSEN, None), (vague, WARNING, "cannot be told apart")):
+        axes.hlines(rows[kept], *weighing.intervals[shown[kept]].T, color=colour)
+        axes.plot(weighing.weights[shown[kept]], rows[kept], "o", color=colour, label=label)
+    if vague.any():
+        figure.legend(loc="outside lower right", frameon=False)
+    axes.set_xlim(-0.02, 1.02)
+    _name_rows(axes, [name[-32:] for name in names])
+    verdict = "A mixture fits" if weighing.realisable else "No mixture fits"
+    title = f"{verdict} the {weighing.transitions:,} transitions (p = {weighing.p_value:.2g})"
+    _dress(axes, title, f"weight, with its {100 * weighing.confidence:g}% interval")
+    return figure

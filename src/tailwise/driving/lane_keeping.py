@@ -25,7 +25,8 @@ FULL_LOCK = 2.0
 FURTHEST = np.array([5, 1, 20, 5], np.float32)
 START_SPREAD = np.array([0.5, 0.02, 0, 0], np.float32)
 GUSTS = np.array([0.002, 0.0002, 0.02, 0.005])
-COSTS, STEERING_COST = np.array([1.0, 20, 0, 0]), 0.2
+COSTS, STEERING_COST = np.array([4.0, 80, 0, 0]), 0.8
+"""Half a metre off the centre costs all of a step's reward."""
 Length = Annotated[float, Field(ge=0.1, le=20)]
 
 

@@ -40,7 +40,9 @@ def transfer_report(found: Transfer) -> Group:
             f"{min(found.gaps.sampling, found.gap):.3g}."
         )
     if found.bound is not None:
-        notes.append(f"The mixture's policy loses at most {found.bound:.3g}, at {share} confidence.")
+        notes.append(
+            f"The mixture's policy loses at most {found.bound:.3g}, at {share} confidence."
+        )
     weights = _table([title, "weight", f"{share} interval"], rows, words=1)
     return Group(weights, *map(Text, notes), *_policy(found))
 

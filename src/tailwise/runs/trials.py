@@ -119,7 +119,11 @@ def _value(env: Any, target: Target, discount: float, plan: Plan | None) -> floa
     """That of the plan's policy, or else of the best one."""
     table = None if plan is None else np.asarray(plan.tables["preference"], float)
     if isinstance(target, MDP):
-        actions = optimum(target, discount).actions if table is None else best_actions(target, table)
+        actions = (
+            optimum(target, discount).actions if table is None else best_actions(target, table)
+        )
         return float(evaluate_policy(target, actions, discount)[env.first_state])
-    policy = best_linear_policy(target, discount) if table is None else table * env.action_space.high
+    policy = (
+        best_linear_policy(target, discount) if table is None else table * env.action_space.high
+    )
     return linear_value(target, policy, discount, np.diag([1, *env.start_variances]))

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -51,7 +50,7 @@ class MLEMTRL(PSRL):
     sources: Sources = ()
     """Known tasks: models, logs, files of either, or built-in tasks with other settings."""
     assume: Assumption = "nothing"
-    """That the task is one `source`, or lies in their `hull`. Neither falls back on its own data."""
+    """That the task is one `source`, or lies in their `hull`: the agent then never doubts it."""
     trust: Share = 0.5
     """The probability that the task lies in the hull, before any data."""
 
@@ -128,7 +127,9 @@ class MLEMTRL(PSRL):
                 tables |= dict.fromkeys(relies, self._gains(task, data.own_model(weights)))
         if any(relies.values()):
             mixed = data.mixture(weights)
-            table = self._action_values(mixed) if isinstance(mixed, MDP) else self._gains(task, mixed)
+            table = (
+                self._action_values(mixed) if isinstance(mixed, MDP) else self._gains(task, mixed)
+            )
             tables |= {name: table for name in relies if relies[name]}
         return self._plan(tables["preference"], tables["sampled"], weights, trust)
 
@@ -159,7 +160,7 @@ class MLEMTRL(PSRL):
 
 
 def _counted(hull: TabularHull, memory: Counts) -> TabularData:
-    counts, rewards = jax.device_get((memory.transitions, memory.rewards))
+    counts, rewards = np.asarray(memory.transitions), np.asarray(memory.rewards)
     places, earned = np.flatnonzero(counts), np.zeros(hull.shape)
     earned[:-1] = (rewards[..., 0].astype(float) * rewards[..., 1]).sum(axis=0)
     return TabularData(hull, places, counts.take(places), earned.ravel())

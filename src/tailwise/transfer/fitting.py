@@ -149,7 +149,9 @@ def transfer_linear(
         policy = LinearPolicy(best_linear_policy(model, discount), *names)
     elif model.actions and target.reward is not None:
         warnings.warn("the rewards do not determine a quadratic: no policy.", stacklevel=2)
-    return Transfer(weighing, model, planned_in, policy, discount, data.gap(data.likelihood.fit("hull")))
+    return Transfer(
+        weighing, model, planned_in, policy, discount, data.gap(data.likelihood.fit("hull"))
+    )
 
 
 def _weigh(data: TabularData | LinearData, assume: Assumption, confidence: float) -> Weighing:

@@ -42,7 +42,9 @@ class Gains(NamedTuple):
     def of(cls, transfer: Curve, scratch: Curve) -> "Gains":
         ours, theirs = (np.clip(c.steps_needed(), 1, c.steps[-1]) for c in (transfer, scratch))
         first, last = (
-            0.0 if transfer.values[at] == scratch.values[at] else transfer.values[at] - scratch.values[at]
+            0.0
+            if transfer.values[at] == scratch.values[at]
+            else transfer.values[at] - scratch.values[at]
             for at in (0, -1)
         )
         return cls(float(first), float(theirs / ours), float(last))

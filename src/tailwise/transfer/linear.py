@@ -69,9 +69,21 @@ class LinearData:
         return LinearSystem(coefficients, self.noise, self.hull.cost(weights))
 
     def own_model(self, weights: np.ndarray) -> LinearSystem:
-        """The target's own regression. The mixture fills in the directions that it has not seen."""
+        """The target's own regression. The mixture fills in the directions that it has not seen.
+
+        Sources that are logs also show how widely states range. The mixture then counts as one
+        transition from that range for each coefficient, so that a short log is not extrapolated.
+        """
         mixed, fit = self.mixture(weights), self._fit
-        correction = fit.inverse @ (fit.changes - fit.features @ mixed.coefficients)
+        errors = fit.changes - fit.features @ mixed.coefficients
+        logs = [each.fit.features for each in self.hull.sources if each.fit]
+        share = len(mixed.coefficients) / max(len(logs), 1)
+        # The first feature is the constant 1, so its norm is the root of a log's length.
+        typical = [rows * np.sqrt(share) / np.linalg.norm(rows[:, 0]) for rows in logs]
+        features = np.vstack([fit.features, *typical])
+        errors = np.pad(errors, ((0, len(features) - len(errors)), (0, 0)))
+        fit = Moments(np.hstack([features, errors]), self.count, len(self.noise)).regression()
+        correction = fit.inverse @ fit.changes
         return LinearSystem(mixed.coefficients + correction, self.noise, mixed.cost)
 
     def log_odds(self, weights: np.ndarray) -> float:
@@ -100,6 +112,9 @@ class LinearData:
         """Sources that are logs have errors of their own, which add to the target's."""
         features = self._fit.features
         errors = (self.likelihood.design @ weights).reshape(self._fit.changes.shape)
-        doubt = sum(w**2 * each.doubt for w, each in zip(weights, self.hull.sources, strict=True))
-        spread = np.eye(len(features)) + np.dot(features, doubt) @ features.T
+        spread = np.eye(len(features))
+        for weight, source in zip(weights, self.hull.sources, strict=True):
+            if source.fit:
+                doubt = weight * features @ source.fit.inverse
+                spread += doubt @ doubt.T
         return float(np.sum(errors * np.linalg.solve(spread, errors)))

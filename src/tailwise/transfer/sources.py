@@ -78,7 +78,7 @@ class StoredSystem(Settings):
     def of(cls, source: LinearSource) -> Self:
         if source.system.cost is None:
             raise InputError(
-                f"{source.name} has no cost. Give its log rewards that a quadratic can be fitted to."
+                f"{source.name} has no cost. A log needs rewards that determine a quadratic."
             )
         parts = {name: matrix.tolist() for name, matrix in vars(source.system).items()}
         return cls(name=source.name, **parts)

@@ -66,8 +66,13 @@ class Tally(NamedTuple):
 
 def read_tallies(path: str | Path, encoding: str | None = None) -> list[Tally]:
     """A table with a `probability` column holds models, and one without is a log."""
-    with open_table(path, TRANSITION, ["probability"], encoding=encoding) as table:
-        read = read_mdp if "probability" in table else read_log
+    try:
+        with open_table(path, TRANSITION, ["probability"], encoding=encoding) as table:
+            read = read_mdp if "probability" in table else read_log
+    except InputError as error:
+        if "has no column" not in str(error):
+            raise
+        raise InputError(f"{error} For a trajectory log, name its columns with --state.") from None
     return Tally.of(str(path), read(path, encoding=encoding))
 
 

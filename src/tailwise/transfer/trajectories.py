@@ -104,8 +104,8 @@ class Regression(NamedTuple):
 class LinearSource(NamedTuple):
     name: str
     system: LinearSystem
-    doubt: np.ndarray | float = 0.0
-    """The covariance among the rows of fitted coefficients, in units of the noise's."""
+    fit: Regression | None = None
+    """That which it came from, if it is a log's."""
 
     @classmethod
     def of(cls, name: str, given: LinearSystem | Steps) -> "LinearSource":
@@ -124,7 +124,7 @@ class LinearSource(NamedTuple):
                 stacklevel=2,
             )
         system = LinearSystem(fit.inverse @ fit.changes, fit.scatter / (count - rank), given.cost())
-        return cls(name, system, fit.inverse @ fit.inverse.T)
+        return cls(name, system, fit)
 
 
 def read_steps(

@@ -1,0 +1,363 @@
+"""Model transfer: its optimiser, its gains over PSRL, its test, real drivers, and its speed.
+
+Give one of: fits, learning [TASK ...], test, cartpole, drivers NGSIM.csv, speed.
+"""
+
+import itertools
+import resource
+import sys
+import tempfile
+import time
+
+import jax
+import numpy as np
+from measuring import print_heading, print_row, with_interval
+from scipy.optimize import minimize
+
+import tailwise
+from tailwise.agents.bayesian.psrl import PSRL
+from tailwise.agents.protocol import Task
+from tailwise.driving.lane_keeping import VEHICLES, LaneKeeping
+from tailwise.envs.chains import Chain
+from tailwise.envs.lqr import LQR
+from tailwise.planning import MDP, Log, evaluate_policy, optimum
+from tailwise.planning.linear import LinearSystem, best_linear_policy, linear_value
+from tailwise.risk.intervals import estimate, proportion_interval
+from tailwise.runs.native_loop import NativeLoop
+from tailwise.runs.trials import learning_curves
+from tailwise.tables import read_numbers
+from tailwise.transfer import Steps
+from tailwise.transfer.agent import MLEMTRL
+from tailwise.transfer.gains import NEAR, Gains
+from tailwise.transfer.linear import LinearData, LinearHull
+from tailwise.transfer.simplex import Gaussian, Multinomial
+from tailwise.transfer.trajectories import LinearSource
+
+SEED, TARGETS, DISCOUNT = 1000, 20, 0.99
+SLIPS = [
+    (0.1, 0.1, 0.9, 0.9, 0.1),
+    (0.9, 0.1, 0.1, 0.9, 0.9),
+    (0.1, 0.9, 0.9, 0.1, 0.9),
+    (0.9, 0.9, 0.1, 0.1, 0.1),
+]
+
+
+def chains(random):
+    return [Chain(slip=tuple(random.uniform(0, 1, 5))) for _ in range(3)]
+
+
+def springs(**size):
+    corners = itertools.product((1, 16), (5, 60))
+    return [LQR(mass=mass, stiffness=stiffness, **size) for mass, stiffness in corners]
+
+
+SOURCES = {
+    "chain": chains(np.random.default_rng(SEED)),
+    "chain-extremes": [Chain(slip=slip) for slip in SLIPS],
+    "lqr-2-1": springs(),
+    "lqr-6-2": springs(masses=6, motors=2),
+    "lane-keeping": [LaneKeeping(vehicle=v, grip=g) for v in VEHICLES for g in (1, 0.6)],
+}
+
+
+def model(env):
+    return env.mdp if isinstance(env, Chain) else env.system
+
+
+def mixed(sources, weights):
+    if isinstance(sources[0], Chain):
+        return Chain(slip=tuple(weights @ [source.slip for source in sources])).mdp
+    coefficients = np.tensordot(weights, [source.system.coefficients for source in sources], 1)
+    return LinearSystem(coefficients, sources[0].system.noise, sources[0].system.cost)
+
+
+def inside(sources, random):
+    return mixed(sources, random.dirichlet(np.full(len(sources), 0.5)))
+
+
+def outside(sources, random):
+    env = sources[0]
+    if isinstance(env, Chain):
+        return Chain(slip=tuple(random.uniform(0, 1, 5))).mdp
+    if isinstance(env, LQR):
+        stiffness = tuple(random.uniform(1, 120, env.masses))
+        return env.replace(mass=random.uniform(0.3, 4), stiffness=stiffness).system
+    vehicle, speed = random.choice(list(VEHICLES)), random.choice([12, 16, 32])
+    bend = random.uniform(-0.003, 0.001)
+    return LaneKeeping(vehicle=str(vehicle), speed=speed, curvature=bend).system
+
+
+def needs_data(sources, target):
+    """Whether the policy of equal weights is further than 2% from the best."""
+    guess = mixed(sources, np.full(len(sources), 1 / len(sources)))
+    if isinstance(target, MDP):
+        policies = (optimum(each, DISCOUNT).actions for each in (guess, target))
+        got, best = (evaluate_policy(target, policy, DISCOUNT)[0] for policy in policies)
+    else:
+        start = np.diag([1, *sources[0].start_variances])
+        policies = (best_linear_policy(each, DISCOUNT) for each in (guess, target))
+        got, best = (linear_value(target, policy, DISCOUNT, start) for policy in policies)
+    return best - got > NEAR * abs(best)
+
+
+def middle(values, form=".0f"):
+    """The median, with its quartiles."""
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75], method="nearest")
+    return with_interval(median, (low, high), form)
+
+
+def curves_for(name):
+    """Those of each agent, on targets in the hull and then outside it. Gains on `chain` depend much
+    on the sources, so it draws new ones for every four targets."""
+    random, count = np.random.default_rng(SEED), 4 if name == "chain" else TARGETS
+    tabular = name.startswith("chain")
+    steps, near, far, tried = 20_000 if tabular else 3000, [[], [], []], [[], [], []], 0
+    while len(near[0]) < TARGETS:
+        sources = chains(random) if name == "chain" else SOURCES[name]
+        drawn = enumerate((inside(sources, random) for _ in range(100 * count)), 1)
+        hard = list(itertools.islice(((n, t) for n, t in drawn if needs_data(sources, t)), count))
+        tried += hard[-1][0] if len(hard) == count else 100 * count
+        if len(hard) < count:
+            continue
+        targets = [target for _, target in hard] + [outside(sources, random) for _ in hard]
+        seeds = random.integers(2**31, size=len(targets)).tolist()
+        agents = MLEMTRL(sources=sources), PSRL(), MLEMTRL(sources=sources, trust=0)
+        for place, agent in enumerate(agents[: 2 if tabular else 3]):
+            agent = agent.replace(replan_growth=0.15)
+            curves = learning_curves(sources[0], agent, steps, seeds, targets)
+            near[place] += curves[:count]
+            far[place] += curves[count:]
+    return name, tried, near, far
+
+
+def learning(*names):
+    results = list(map(curves_for, names or SOURCES))
+    print_heading(
+        "steps, in the hull",
+        "drawn",
+        "mlemtrl",
+        "psrl",
+        "trust 0",
+        "ratio of medians",
+        "5 times or more",
+        "shortfall at 0 steps",
+        "psrl's",
+    )
+    for name, tried, near, _ in results:
+        needed = [[curve.steps_needed() for curve in curves] for curves in near]
+        ratio = np.median(np.minimum(needed[1], near[1][0].steps[-1])) / np.median(needed[0])
+        fast = sum(Gains.of(*pair).speed >= 5 for pair in zip(*near[:2], strict=True))
+        first = (f"{np.median([c.shortfalls[0] for c in curves]):.1%}" for curves in near[:2])
+        print_row(
+            name,
+            tried,
+            *(middle(each) if each else "" for each in needed),
+            f"{ratio:.1f}",
+            fast,
+            *first,
+        )
+    print_heading(
+        "shortfall, outside",
+        "at 0 steps",
+        "at the end",
+        "psrl's",
+        "worst lead on psrl",
+        "within 2% of it",
+    )
+    for name, _, _, (ours, theirs, _) in results:
+        first, last, scratch = (
+            np.array([curve.shortfalls[at] for curve in curves])
+            for curves, at in ((ours, 0), (ours, -1), (theirs, -1))
+        )
+        lead = scratch - last
+        shortfalls = (middle(each, ".2%") for each in (first, last, scratch))
+        print_row(name, *shortfalls, f"{lead.min():.2%}", sum(lead >= -NEAR))
+
+
+def logged(env, target, steps, random):
+    """A log under random actions; for a linear task, around the best policy."""
+    if isinstance(target, MDP):
+        actions, reach = random.integers(2, size=steps), target.to_dense().cumsum(axis=-1)
+        visited = [0]
+        for action, draw in zip(actions, random.random(steps), strict=True):
+            visited.append(reach[visited[-1], action].searchsorted(draw))
+        before, after = np.array(visited[:-1]), np.array(visited[1:])
+        return Log(before, actions, target.rewards[before, actions], after, target.labels)
+    policy, size = best_linear_policy(target, DISCOUNT), target.states
+    noises = random.multivariate_normal(np.zeros(size), target.noise, steps)
+    actions = 0.05 * env.action_space.high * random.standard_normal((steps, target.actions))
+    visited = [np.sqrt(env.start_variances) * random.standard_normal(size)]
+    for action, noise in zip(actions, noises, strict=True):
+        action += policy[0] + visited[-1] @ policy[1:]
+        change = np.concatenate([[1], visited[-1], action]) @ target.coefficients
+        visited.append(visited[-1] + change + noise)
+    return Steps.of(visited[:-1], actions, visited[1:])
+
+
+def test():
+    print_heading("task", "transitions", "false alarms", "flagged outside", "intervals that cover")
+    for (name, sources), steps in itertools.product(SOURCES.items(), (30, 1000)):
+        random, models = np.random.default_rng(SEED), list(map(model, sources))
+
+        def found(target, env=sources[0], steps=steps, random=random, models=models):
+            return tailwise.transfer_model(logged(env, target, steps, random), models).weighing
+
+        truths = random.dirichlet(np.full(len(sources), 0.5), 200)
+        near = [found(mixed(sources, weights)) for weights in truths]
+        low, high = np.moveaxis([each.intervals for each in near], -1, 0)
+        alarms = sum(not each.realisable for each in near)
+        flagged = sum(not found(outside(sources, random)).realisable for _ in range(TARGETS))
+        rate = with_interval(alarms / len(near), proportion_interval(alarms, len(near)), ".1%")
+        covered = np.mean((low <= truths) & (truths <= high))
+        print_row(name, steps, rate, f"{flagged} of {TARGETS}", f"{covered:.1%}")
+
+
+def by_slsqp(loss, start, **options):
+    total = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
+    bounds = [(0, 1)] * len(start)
+    found = minimize(loss, start, method="SLSQP", bounds=bounds, constraints=total, **options)
+    return found.x.clip(0) / found.x.clip(0).sum()
+
+
+def fits():
+    print_heading("likelihood", "problems", "most that SLSQP is ahead, a transition")
+    random = np.random.default_rng(SEED)
+    for kind in (Multinomial, Gaussian):
+        leads = []
+        for _ in range(300):
+            sources, size = random.integers(2, 13), random.integers(2, 60)
+            if kind is Gaussian:
+                errors = random.normal(random.normal(size=(size, 1)), 3, (size, sources))
+                likelihood = Gaussian(errors, size)
+            else:
+                chances = random.dirichlet(np.full(size, random.choice([0.1, 1, 10])), sources + 1)
+                counts = random.multinomial(10 ** random.integers(1, 6), chances[-1])
+                likelihood = Multinomial(chances[:-1].T[counts > 0], counts[counts > 0])
+
+            def loss(weights, likelihood=likelihood):
+                return -likelihood(weights) / likelihood.count
+
+            theirs = by_slsqp(loss, np.full(sources, 1 / sources), tol=1e-13)
+            leads.append(loss(likelihood.fit("hull")) - loss(theirs))
+        print_row(kind.__name__, len(leads), f"{max(leads):.1e}")
+
+
+def cartpole():
+    print_heading("gravity, half length, cart mass", "after 1 step", "after 100", "random")
+    for seed in range(SEED, SEED + 5):
+        drawn = np.random.default_rng(seed).uniform([4, 0.2, 0.5], [20, 1.5, 3]).round(1).tolist()
+        physics = dict(zip(("gravity", "half_length", "cart_mass"), drawn, strict=True))
+        returns = []
+        with tempfile.TemporaryDirectory() as folder:
+            for steps in (1, 100):
+                options = {"env_settings": physics, "episodes": 64, "out": f"{folder}/{steps}"}
+                run = tailwise.train("cartpole", "mlemtrl", steps=steps, seed=seed, **options)
+                returns.append(run.evaluation.mean_return)
+        returns.append(run.references["random"].mean_return)
+        print_row(", ".join(map(str, drawn)), *(f"{each:.0f}" for each in returns))
+
+
+def drivers(path):
+    """Predict each follower's change of speed over the next 0.1 s, from 20 s on."""
+    columns = [
+        f"{car}_{what}" for what in ("position(m)", "speed(m/s)") for car in ("leader", "follower")
+    ]
+    ahead, behind, leader, speed, pair = read_numbers(path, [*columns, "trajectory_number"])
+    inputs, logs = np.column_stack([ahead - behind, leader]), []
+    for rows in (np.flatnonzero(pair == number) for number in np.unique(pair)):
+        logs.append(Steps.of(speed[rows[:-1]], inputs[rows[:-1]], speed[rows[1:]]))
+
+    def part(log, rows):
+        return Steps(*(column[rows] for column in log[:3]))
+
+    def least_squares(*some):
+        pooled = Steps(*map(np.vstack, zip(*(log[:3] for log in some), strict=True)))
+        return np.linalg.lstsq(pooled.features, pooled.reached - pooled.state)[0]
+
+    print_heading("RMS error in m/s²", "2 s", "5 s", "20 s")
+    errors, flagged = {}, np.zeros(3, int)
+    for (place, log), (column, size) in itertools.product(
+        enumerate(logs), enumerate((20, 50, 200))
+    ):
+        others, seen = logs[:place] + logs[place + 1 :], part(log, slice(size))
+        data = LinearData(
+            LinearHull([LinearSource.of("", each) for each in others]), seen.moments()
+        )
+        found, held = tailwise.transfer_model(seen, others), part(log, slice(200, None))
+        flagged[column] += not found.realisable
+        for name, coefficients in {
+            "transfer": found.model.coefficients,
+            "mixture": data.mixture(found.weights).coefficients,
+            "best source": data.mixture(data.likelihood.fit("source")).coefficients,
+            "equal weights": data.hull.coefficients.mean(axis=0),
+            "pooled": least_squares(seen, *others),
+            "from scratch": least_squares(seen),
+            "constant speed": np.zeros((4, 1)),
+        }.items():
+            wrong = 10 * (held.features @ coefficients - (held.reached - held.state))
+            errors.setdefault(name, np.zeros((3, len(logs))))[column, place] = np.sqrt(
+                np.mean(wrong**2)
+            )
+    for name, table in errors.items():
+        print_row(name, *(with_interval(*estimate("mean", row)) for row in table))
+    lead = errors["mixture"] - errors["pooled"]
+    print_row(
+        "mixture less pooled", *(with_interval(*estimate("mean", row), ".3f") for row in lead)
+    )
+    print_row("followers flagged", *flagged)
+
+
+def plain_loop(env, sources, refits, *, counting):
+    """Algorithm 6 as one would first write it: over all the data, or over their counts."""
+    random, truth = np.random.default_rng(SEED), env.mdp.to_dense()
+    chances = np.stack([source.mdp.to_dense() for source in sources], axis=-1)
+    rewards = np.stack([source.mdp.rewards for source in sources], axis=-1)
+    weights, counts = np.full(len(sources), 1 / len(sources)), np.zeros(truth.shape)
+    data = np.zeros((3, max(refits)), int)
+    policy, state = np.zeros(len(truth), int), 0
+    for step in range(1, max(refits) + 1):
+        reached = random.choice(len(truth), p=truth[state, policy[state]])
+        data[:, step - 1] = state, policy[state], reached
+        counts[state, policy[state], reached] += 1
+        state = reached
+        if step in refits:
+            seen = np.nonzero(counts) if counting else tuple(data[:, :step])
+            shares = counts[seen] / step if counting else 1 / step
+            weights = by_slsqp(
+                lambda w, at=seen, n=shares: -np.sum(n * np.log((chances @ w)[at])), weights
+            )
+            mixture = MDP(chances @ weights, rewards @ weights, env.mdp.allowed, env.mdp.labels)
+            policy = optimum(mixture, DISCOUNT).actions
+
+
+def speed():
+    env, sources = (
+        Chain(slip=tuple(np.array([0.4, 0.3, 0.2, 0.1]) @ SLIPS)),
+        SOURCES["chain-extremes"],
+    )
+    print_heading("loop", "steps", "refits", "seconds", "compiling", "peak GB")
+    for steps in (100_000, 1_000_000):
+        task = Task.of(env, steps)
+        agent, refits = MLEMTRL(sources=sources).suited_to(task), [0]
+        while refits[-1] < steps:
+            refits.append(agent.next_replan(task, refits[-1]))
+        loop, began = NativeLoop(env, agent, task, two_cores=False), time.perf_counter()
+        with loop.running():
+            state = loop.advance(loop.start(jax.random.key(SEED)), 1)
+            compiled = time.perf_counter()
+            jax.block_until_ready(loop.advance(state, steps - 1))
+        seconds = f"{time.perf_counter() - compiled:.2f}", f"{compiled - began:.1f}"
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        print_row("mlemtrl", steps, len(refits) - 1, *seconds, f"{peak:.2f}")
+        for counting in (False, True) * (steps == 100_000):
+            began = time.perf_counter()
+            plain_loop(env, sources, set(refits), counting=counting)
+            name = "SLSQP on the " + ("counts" if counting else "transitions")
+            print_row(name, steps, len(refits) - 1, f"{time.perf_counter() - began:.2f}", "", "")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (fits, learning, test, cartpole, drivers, speed)}
+    if len(sys.argv) < 2 or sys.argv[1] not in parts:
+        sys.exit(__doc__)
+    parts[sys.argv[1]](*sys.argv[2:])

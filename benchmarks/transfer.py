@@ -33,7 +33,7 @@ from tailwise.transfer.linear import LinearData, LinearHull
 from tailwise.transfer.simplex import Gaussian, Multinomial
 from tailwise.transfer.trajectories import LinearSource
 
-SEED, TARGETS, DISCOUNT = 1000, 20, 0.99
+SEED, TARGETS, DISCOUNT = 2000, 20, 0.99
 SLIPS = [
     (0.1, 0.1, 0.9, 0.9, 0.1),
     (0.9, 0.1, 0.1, 0.9, 0.9),
@@ -123,7 +123,7 @@ def curves_for(name):
         seeds = random.integers(2**31, size=len(targets)).tolist()
         agents = MLEMTRL(sources=sources), PSRL(), MLEMTRL(sources=sources, trust=0)
         for place, agent in enumerate(agents[: 2 if tabular else 3]):
-            agent = agent.replace(replan_growth=0.15)
+            agent = agent.replace(replan_growth=0.02 if tabular else 0.05)  # the tuned ones
             curves = learning_curves(sources[0], agent, steps, seeds, targets)
             near[place] += curves[:count]
             far[place] += curves[count:]

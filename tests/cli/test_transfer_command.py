@@ -81,7 +81,9 @@ def test_a_log_outside_the_hull_gets_its_own_policy_unless_told_otherwise(run):
 def test_an_impossible_transition_is_reported_and_left_out(run):
     answer = run(f"odd.csv --source dry.csv --source {ODD} --json")
     assert answer["weights"] == pytest.approx([0.75, 0.25], abs=1e-5)
-    assert answer["impossible"] == [{"state": "in", "action": "wait", "next_state": "out", "times": 1}]
+    assert answer["impossible"] == [
+        {"state": "in", "action": "wait", "next_state": "out", "times": 1}
+    ]
     assert not answer["realisable"]
     shown = run(f"odd.csv --source dry.csv --source {ODD}")
     assert ODD in shown

@@ -165,7 +165,9 @@ def test_theorem_7_fails_from_the_likeliest_mixture():
 
     truth, sources = mdp(0.999, 1), [mdp(0.999, 0), mdp(0.99, 1)]
     state, reached = np.repeat([[0, 0, 1], [0, 1, 2]], [999_000, 1000, 1], axis=1)
-    found = transfer_model(Log(state, 0 * state, 0.0 * state, reached, truth.labels), sources, 0.5, assume="hull")
+    found = transfer_model(
+        Log(state, 0 * state, 0.0 * state, reached, truth.labels), sources, 0.5, assume="hull"
+    )
     loss = optimum(truth, 0.5).values - evaluate_policy(truth, found.policy.actions[0], 0.5)
     assert found.gap == pytest.approx(0.018, abs=1e-3)
     assert loss_bound(found.gap, 0.5) < loss.max() < loss_bound(sum(found.gaps[:2]), 0.5)

@@ -42,7 +42,7 @@ def test_a_run_resumes_and_loads_after_its_sources_have_gone(tmp_path):
     )
     for file in sources:
         file.unlink()
-    assert tailwise.resume(stopped.path).resumed_from == 2
+    assert tailwise.resume(stopped.path, episodes=2).resumed_from == 2
     policy = tailwise.load(stopped.path)
     assert policy.predict(0, action_masks=[1, 1])[0] == 0  # equal weights would go
     assert policy.explain(0).weights[0] > 0.7
@@ -63,7 +63,9 @@ def test_a_new_vehicle_is_learned_sooner_and_a_stranger_as_well():
     env, strange = LaneKeeping(vehicle="truck"), LaneKeeping(speed=14, curvature=-0.004)
     agents = MLEMTRL(sources=[LaneKeeping(vehicle=name) for name in VEHICLES]), PSRL()
     (near, far), (scratch, _) = (
-        learning_curves(env, a.replace(replan_growth=0.3), 500, [0, 1], [env.system, strange.system])
+        learning_curves(
+            env, a.replace(replan_growth=0.3), 500, [0, 1], [env.system, strange.system]
+        )
         for a in agents
     )
     assert min(near.shortfalls[0], far.shortfalls[0]) > 0.02

@@ -1,5 +1,6 @@
 """MLEMTRL (thesis Algorithm 6): plan in the likeliest mixture of the sources, while it predicts."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -11,11 +12,11 @@ from tailwise.agents.bayesian import states
 from tailwise.agents.bayesian.counts import Counts
 from tailwise.agents.bayesian.psrl import PSRL
 from tailwise.agents.bayesian.quadratic import riccati_gain
-from tailwise.agents.bayesian.replanning import Plan, Tables
+from tailwise.agents.bayesian.replanning import Plan
 from tailwise.agents.protocol import Task
 from tailwise.envs.spaces import Observation
 from tailwise.errors import InputError
-from tailwise.planning import MDP, policy_iteration
+from tailwise.planning import MDP, optimum, policy_iteration
 from tailwise.planning.linear import LinearSystem, best_linear_policy
 from tailwise.settings import SettingError, Share
 from tailwise.transfer.linear import LinearData, LinearHull
@@ -26,6 +27,9 @@ from tailwise.transfer.tabular import TabularData, TabularHull
 from tailwise.transfer.trajectories import Moments
 
 UNUSED = ("models", "centres", "fitted_horizon", "records")
+LEAST_DOUBT = 0.5
+"""The share of its first doubt of the sources that a tabular agent keeps for good, in training.
+Those plans are PSRL's, whose cost fades as it learns."""
 LEAST_EFFORT = 1e-9
 """The least cost of an action, as a share of the largest cost, so that one action is best."""
 
@@ -75,15 +79,17 @@ class MLEMTRL(PSRL):
         """The first plan is that of equal weights: the jump start."""
         hull = hull_for(task, self.sources)
         weights = np.full(len(hull.names), 1 / len(hull.names))
+        memory: Counts | Sums
+        data: TabularData | LinearData
         if isinstance(hull, TabularHull):
-            nothing = np.zeros(0, int)
+            memory, nothing = Counts.empty(task), np.zeros(0, int)
             data = TabularData(hull, nothing, nothing, np.zeros(hull.allowed.size))
-            memory, table = Counts.empty(task), self._action_values(data.mixture(weights))
-            return self._plan(table, table, weights, self._trust(0)), memory
-        sums = Sums.empty(task)
-        blank = Moments(np.zeros((1, len(sums.total))), 0, states.dimensions(task))
-        table = self._gains(task, LinearData(hull, blank).mixture(weights))
-        return self._plan(table, table, weights, self._trust(0)), sums
+        else:
+            memory = Sums.empty(task)
+            blank = Moments(np.zeros((1, len(memory.total))), 0, states.dimensions(task))
+            data = LinearData(hull, blank)
+        table = self._table(task, data.mixture(weights))
+        return self._plan(table, table, weights, self._trust(0)), memory
 
     def read(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
         if states.is_tabular(task):
@@ -113,25 +119,20 @@ class MLEMTRL(PSRL):
         )
         weights = data.likelihood.fit(self.assume, np.asarray(model.tables["weights"], float))
         trust = self._trust(data.log_odds(weights))
-        chance = trust
-        if isinstance(data, TabularData) and self.assume == "nothing":
-            # Sources that are wrong only where their policy never goes would never be found out.
-            chance = min(trust, 1 - (1 - self.trust) / max(data.count, 1) ** 0.25)
-        relies = {"preference": trust >= 0.5, "sampled": random.random() < chance}
+        tabular = isinstance(data, TabularData)
+        # Sources that are wrong only where their policy never goes would never be found out.
+        ceiling = 1 - LEAST_DOUBT * (1 - self._trust(0)) if tabular else 1
 
-        tables: Tables = {}
-        if not all(relies.values()):
-            if isinstance(data, TabularData):
-                tables |= super().replan(task, model, memory, random).tables
-            else:
-                tables |= dict.fromkeys(relies, self._gains(task, data.own_model(weights)))
-        if any(relies.values()):
-            mixed = data.mixture(weights)
-            table = (
-                self._action_values(mixed) if isinstance(mixed, MDP) else self._gains(task, mixed)
-            )
-            tables |= {name: table for name in relies if relies[name]}
-        return self._plan(tables["preference"], tables["sampled"], weights, trust)
+        @functools.cache
+        def table(mixed: bool) -> np.ndarray:
+            return self._table(task, data.mixture(weights) if mixed else data.own_model(weights))
+
+        relies = random.random() < min(trust, ceiling)
+        if relies or not tabular:
+            sampled = table(relies)
+        else:
+            sampled = self._table(task, self.posterior(task, memory, random).sample(random, 1)[0])
+        return self._plan(table(trust >= 0.5), sampled, weights, trust)
 
     def _trust(self, log_odds: float) -> float:
         if self.assume != "nothing":
@@ -143,10 +144,14 @@ class MLEMTRL(PSRL):
         tables: dict[str, Any] = {name: np.asarray(x, np.float32) for name, x in parts.items()}
         return Plan(tables, None)
 
-    def _action_values(self, mdp: MDP) -> np.ndarray:
-        """An action that no source knows comes last."""
-        values = mdp.backup(policy_iteration(mdp, self.discount).values, self.discount)
-        return np.where(mdp.allowed, values, -2 * np.abs(values).max() - 1)[:-1]
+    def _table(self, task: Task, model: MDP | LinearSystem) -> np.ndarray:
+        """For an MDP, each action's value. One that no source knows comes last."""
+        if isinstance(model, LinearSystem):
+            return self._gains(task, model)
+        solve = policy_iteration if model.dense else optimum
+        values = model.backup(solve(model, self.discount).values, self.discount)
+        values = np.where(model.allowed, values, -2 * np.abs(values).max() - 1)
+        return values[: states.state_count(task)]
 
     def _gains(self, task: Task, system: LinearSystem) -> np.ndarray:
         """The best policy, for actions on a scale of -1 to 1. A fit to few data may be one that

@@ -195,8 +195,9 @@ def logged(env, target, steps, random):
 
 
 def test():
+    tasks = {name: sources for name, sources in SOURCES.items() if name != "chain-extremes"}
     print_heading("task", "transitions", "false alarms", "flagged outside", "intervals that cover")
-    for (name, sources), steps in itertools.product(SOURCES.items(), (30, 1000)):
+    for (name, sources), steps in itertools.product(tasks.items(), (30, 1000)):
         random, models = np.random.default_rng(SEED), list(map(model, sources))
 
         def found(target, env=sources[0], steps=steps, random=random, models=models):

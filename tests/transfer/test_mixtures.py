@@ -53,7 +53,7 @@ def best_by_slsqp(log_likelihood, sources):
 @pytest.mark.parametrize("seed", range(12))
 def test_tabular_weights_maximise_the_likelihood_of_the_raw_log(seed):
     random = np.random.default_rng(seed)
-    *sources, truth = models = tables(random, 3 + seed % 5, 0.2 + seed % 2)
+    *sources, _ = models = tables(random, 3 + seed % 5, 0.2 + seed % 2)
     *mdps, target = (from_arrays(each, np.zeros((4, 2))) for each in models)
     log = log_of(target, 3 * 10 ** (seed % 4), random)
     chances = np.array(sources)[:, log.state, log.action, log.next_state]

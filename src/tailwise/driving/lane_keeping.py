@@ -128,7 +128,7 @@ class LaneKeeping(LinearEnvironment):
         return STEPS_PER_SECOND
 
     def begin(self, key: Array) -> Array:
-        return START_SPREAD * jax.random.uniform(key, (4,), jnp.float32, -1, 1)
+        return jax.random.uniform(key, (4,), jnp.float32, -1, 1) * START_SPREAD
 
     def has_failed(self, state: Array) -> Array:
         return abs(state[0]) > HALF_LANE

@@ -1,13 +1,16 @@
 """Model transfer (thesis §5): a new task as the likeliest mixture of known ones.
 
-Only `agent`, `sources` and `trials` import JAX.
+Only `agent`, `sources` and `sums` import JAX.
 """
 
 from tailwise.transfer.bounds import Gaps, loss_bound, sampling_radius
 from tailwise.transfer.fitting import LinearPolicy, Transfer, Weighing
+from tailwise.transfer.gains import Curve, Gains
 from tailwise.transfer.trajectories import Steps, read_steps
 
 __all__ = [
+    "Curve",
+    "Gains",
     "Gaps",
     "LinearPolicy",
     "Steps",

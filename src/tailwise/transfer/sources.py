@@ -148,9 +148,10 @@ def _stored(given: Any) -> tuple[Source, ...]:
         elif marked:
             found.append(marked[0](**each))
         else:
-            for source in _opened(f"source {place}", each):
-                tabular = isinstance(source, Tally)
-                found.append(StoredTally.of(source) if tabular else StoredSystem.of(source))
+            found += [
+                StoredTally.of(source) if isinstance(source, Tally) else StoredSystem.of(source)
+                for source in _opened(f"source {place}", each)
+            ]
     return tuple(found)
 
 

@@ -47,7 +47,7 @@ class Steps(NamedTuple):
 
     def moments(self) -> "Moments":
         rows = np.hstack([self.features, self.reached - self.state])
-        return Moments(np.linalg.qr(rows, "r"), len(rows), self.state.shape[1])
+        return Moments(np.asarray(np.linalg.qr(rows, "r")), len(rows), self.state.shape[1])
 
     def cost(self) -> np.ndarray | None:
         """The quadratic that fits the rewards, made convex; `None` if they do not determine one."""

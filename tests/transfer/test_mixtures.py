@@ -6,7 +6,7 @@ from scipy import optimize, special, stats
 
 from tailwise import transfer_model
 from tailwise.envs.chains import Chain
-from tailwise.planning import Log, evaluate_policy, from_arrays, from_outcomes, optimum
+from tailwise.planning import Log, evaluate_policy, from_arrays, from_outcomes, optimum, read_mdp
 from tailwise.planning.linear import LinearSystem, best_linear_policy
 from tailwise.tables import read_numbers
 from tailwise.transfer import Steps, loss_bound, sampling_radius
@@ -214,6 +214,14 @@ def test_memory_follows_the_transitions_of_a_long_chain():
     ]
     log = Log(state[:200], 0 * state[:200], np.zeros(200), reached[:200], sources[0].labels)
     np.testing.assert_allclose(transfer_model(log, sources).weights, 0.5, atol=1e-4)
+
+
+def test_one_of_a_hundred_published_models_is_picked_out(public_data):
+    file = public_data / "riverswim-models" / "riverswim.csv"
+    found = transfer_model(log_of(read_mdp(file)[3], 20_000, np.random.default_rng(0)), [file])
+    assert found.realisable
+    assert found.weighing.intervals[3, 0] > 0.8
+    assert not found.weighing.indistinct
 
 
 def test_two_seconds_of_a_real_driver_are_not_extrapolated(public_data):

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
 from tailwise.envs import sketch
 from tailwise.envs.episodic import Episodes, EpisodicEnvironment, Move
@@ -89,6 +89,7 @@ class LQR(LinearEnvironment):
     (15, 12)
     """
 
+    horizon: PositiveInt = 200
     masses: Count = 2
     motors: Count = 1
     mass: Annotated[float, Field(ge=0.1)] = 4.19

@@ -36,13 +36,10 @@ def transfer_report(found: Transfer) -> Group:
         notes.append(f"Gap to the hull: {found.gap:.3g} standard deviations of a step's noise.")
     else:
         notes.append(
-            f"Gap to the hull: {found.gap:.3g} in L1, of which chance could explain "
-            f"{min(found.gaps.sampling, found.gap):.3g}."
+            f"Gap to the hull: {found.gap:.3g} in L1, give or take {found.gaps.sampling:.2g}."
         )
     if found.bound is not None:
-        notes.append(
-            f"The mixture's policy loses at most {found.bound:.3g}, at {share} confidence."
-        )
+        notes.append(f"Theorem 7's bound on what the mixture's policy loses: {found.bound:.3g}.")
     weights = _table([title, "weight", f"{share} interval"], rows, words=1)
     return Group(weights, *map(Text, notes), *_policy(found))
 
@@ -50,7 +47,7 @@ def transfer_report(found: Transfer) -> Group:
 def _policy(found: Transfer) -> list[RenderableType]:
     policy = found.policy
     if policy is None:
-        return [Text("For a policy, name --action and a --reward column.")]
+        return [Text("There is no policy: that needs --action, and a column of rewards.")]
     heading = Text(f"\nBest policy in {MODELS[found.planned_in]}, at discount {found.discount:g}:")
     if isinstance(policy, TabularPolicy):
         actions = list(policy.first_actions().items())[:MOST_ROWS]

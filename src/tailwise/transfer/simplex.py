@@ -14,6 +14,8 @@ RIDGE = 1e-7
 transition, at most."""
 TOLERANCE, MOST_STEPS = 1e-9, 200
 WIDE, NARROW = 0.5, 0.05
+FLAT_TOP = 0.1
+"""The confidence of an interval over which the likelihood stays within 1% of its maximum."""
 Assumption = Literal["source", "hull", "nothing"]
 """What is assumed of the target: it is one of the sources, a mixture of them, or anything."""
 
@@ -73,11 +75,10 @@ class Likelihood(ABC):
         return np.array([[edge(source, 0.0), edge(source, 1.0)] for source in range(self.sources)])
 
     def indistinct(self, intervals: np.ndarray) -> np.ndarray:
-        """Whether the data leave each weight open: its interval is wide, or other sources can
-        stand in for its source exactly."""
-        spread = self.design - self.design.mean(axis=1, keepdims=True)
-        seen = np.linalg.pinv(spread, 1e-6) @ spread + 1 / self.sources
-        return np.ptp(intervals, axis=1) > np.where(np.diag(seen) < 1 - 1e-6, NARROW, WIDE)
+        """Whether the data leave each weight open: its interval is wide, or the likelihood has a
+        flat top, as it has at any length of log where other sources can stand in for this one."""
+        flat = np.ptp(self.intervals(FLAT_TOP), axis=1) > NARROW
+        return flat | (np.ptp(intervals, axis=1) > WIDE)
 
     def _nearest(self, points: np.ndarray) -> np.ndarray:
         """The weights of the point nearest to 0 in the hull of some columns. Non-negative least

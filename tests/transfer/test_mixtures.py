@@ -219,7 +219,7 @@ def test_memory_follows_the_transitions_of_a_long_chain():
 def test_one_of_a_hundred_published_models_is_picked_out(public_data):
     file = public_data / "riverswim-models" / "riverswim.csv"
     found = transfer_model(log_of(read_mdp(file)[3], 20_000, np.random.default_rng(0)), [file])
-    assert found.realisable
+    assert found.weighing.p_value > 0.01
     assert found.weighing.intervals[3, 0] > 0.8
     assert not found.weighing.indistinct
 

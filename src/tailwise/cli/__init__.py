@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, game, listing, minimax, plan, risk, solve, train
+from tailwise.cli import evaluate, game, listing, minimax, plan, risk, solve, train, transfer
 from tailwise.errors import InputError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)
 app.command("game")(game.game)
 app.command("minimax")(minimax.minimax)
+app.command("transfer")(transfer.transfer)
 app.command("list")(listing.list_names)
 
 

@@ -19,8 +19,8 @@ TARGETS = [  # the published score less its spread over seeds, where it has one
 EPISODES = {"Pendulum-v1": 500}  # its returns vary by 90 with the start alone
 
 
-def row(env, agent, published, least, tuned):
-    runs = [trained(env, agent, seed=s, tuned=tuned, episodes=EPISODES.get(env)) for s in SEEDS]
+def row(env, agent, published, least, tuned, seeds):
+    runs = [trained(env, agent, seed=s, tuned=tuned, episodes=EPISODES.get(env)) for s in seeds]
     returns = [run.evaluation.mean_return for run in runs]
     return (
         f"`{env}`",
@@ -38,9 +38,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="ENV, AGENT or ENV/AGENT; all by default")
     parser.add_argument("--no-tuned", action="store_true", help="use the general defaults")
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     arguments = parser.parse_args()
     jobs = [
-        (env, agent, published, least, not arguments.no_tuned)
+        (env, agent, published, least, not arguments.no_tuned, arguments.seeds)
         for env, agents, published, least in TARGETS
         for agent in agents
         if not arguments.only or {env, agent, f"{env}/{agent}"} & set(arguments.only)

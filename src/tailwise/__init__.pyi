@@ -1,3 +1,4 @@
+from . import bandits as bandits
 from . import risk as risk
 from .agents.bayesian.bbi import BBI as BBI
 from .agents.bayesian.ersbi import ERSBI as ERSBI
@@ -38,7 +39,6 @@ from .api.games import solve_game as solve_game
 from .api.loading import load as load
 from .api.minimax import solve_minimax as solve_minimax
 from .api.planning import plan as plan
-from .api.regret import bandits as bandits
 from .api.regret import compare_bandits as compare_bandits
 from .api.solving import solve as solve
 from .api.training import Progress as Progress

@@ -26,6 +26,7 @@ AGENTS = {
     "epsilon-greedy": "tailwise.agents.bandits.rules:EpsilonGreedyBandit",
     "ucb": "tailwise.agents.bandits.rules:UCB",
     "thompson": "tailwise.agents.bandits.rules:ThompsonSampling",
+    "gittins": "tailwise.agents.bandits.rules:Gittins",
     "sentinel-ac": "tailwise.agents.deep.actor_critic:SentinelAC",
     "ddpg": "tailwise.agents.deep.actor_critic:DDPG",
     "td3": "tailwise.agents.deep.actor_critic:TD3",

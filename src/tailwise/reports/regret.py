@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from tailwise.agents.bandits import Regret
+from tailwise.agents.bandits.regret import Regret
 from tailwise.reports.planning_plots import _dress, _two_panels
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tailwise import InputError, bandits
-from tailwise.agents.bandits import LiveBandit
+from tailwise.bandits import LiveBandit
 
 RULES = [
     "epsilon-greedy",

@@ -6,7 +6,7 @@ from scipy import integrate, stats
 from tailwise import InputError, bandits
 from tailwise.agents.bandits.agent import KeyedDraws
 from tailwise.agents.bandits.rules import rule_of
-from tailwise.api.regret import compare_bandits
+from tailwise.bandits import compare_bandits
 
 NAMES = ["epsilon-greedy", "ucb", "thompson"]
 STEADY_OR_WILD = bandits.Bandit(means=(0, 1), spreads=(0.2, 2))

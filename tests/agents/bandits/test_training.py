@@ -26,18 +26,22 @@ class Shop(gymnasium.Env):
         return np.zeros(1, "f4"), reward, True, False, {"action_mask": np.array([1, 1, 0], "i1")}
 
 
-def test_a_stopped_run_resumes_loads_and_explains(tmp_path):
+@pytest.mark.parametrize("name", ["ucb", "gittins"])
+def test_a_stopped_run_resumes_loads_and_explains(name, tmp_path):
     def stop_early(progress):
         if progress.latest and progress.latest.steps >= 500:
             progress.stop()
 
-    tailwise.train("bandit", "ucb", steps=2000, out=tmp_path, episodes=64, on_progress=stop_early)
+    tailwise.train("bandit", name, steps=2000, out=tmp_path, episodes=64, on_progress=stop_early)
     run, policy = tailwise.resume(tmp_path, episodes=64), tailwise.load(tmp_path)
     assert 0 < run.resumed_from < 2000
     told = policy.explain(0)
     assert told.pulls.sum() == 2000
-    assert policy.predict(0)[0] == told.pulls.argmax() == 6
-    assert told.mean[6] == pytest.approx(0.8, abs=3 * float(told.standard_error[6]))
+    most = told.pulls.argmax()
+    truth, error = bandits.Bandit().means[most], float(told.standard_error[most])
+    assert told.mean[most] == pytest.approx(truth, abs=3 * error)
+    if name == "ucb":  # Gittins play may settle on another arm
+        assert policy.predict(0)[0] == most == 6
 
 
 def test_an_averse_rule_learns_from_a_masked_gymnasium_environment(tmp_path):

@@ -27,6 +27,7 @@ def test_caution_prefers_the_well_known_action():
     assert cautious.cautious_value < cautious.value == pytest.approx(2, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:the policy leads")
 def test_an_untried_action_is_listed_and_never_chosen():
     found = tailwise.plan(log_of((0, 1, -100.0, 2), *[(1, 0, 5.0, 1)] * 10, states=3), 0.9)
     assert found.policy.first_actions() == {"0": "1", "1": "0"}
@@ -57,3 +58,19 @@ def test_bad_settings_are_refused(settings, message):
 def test_a_log_past_the_limit_is_refused():
     with pytest.raises(InputError, match="limit is 500,000"):
         tailwise.plan(log_of((0, 0, 1.0, 1), states=1000, actions=1000), 0.9)
+
+
+@pytest.mark.parametrize(("horizon", "chance"), [(None, 0.5 / (1 - 0.45)), (2, 0.5 + 0.45 * 0.5)])
+def test_a_policy_drawn_to_where_a_log_of_costs_stops_says_so(horizon, chance):
+    log = log_of(*[(0, 0, -1.0, 0), (0, 1, -0.5, 1), (0, 1, -0.5, 0)] * 50)
+    with pytest.warns(UserWarning, match="looks free"):
+        found = tailwise.plan(log, 0.9, horizon, epistemic_risk="mean")
+    assert found.policy.act(0) == "1"
+    assert found.no_action_chance == pytest.approx(chance)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("pay", "has_end"), [(1.0, False), (-1.0, True)])
+def test_a_true_end_or_an_avoided_state_raises_no_alarm(pay, has_end):
+    log = log_of(*[(0, 0, pay, 0), (0, 1, pay, 1)] * 50)._replace(has_end=has_end)
+    assert tailwise.plan(log, 0.9).no_action_chance == 0

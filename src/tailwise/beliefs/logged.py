@@ -59,6 +59,12 @@ class LogBelief(NamedTuple):
     def entries(self) -> int:
         return self.counts.nnz + STICKS * np.count_nonzero(self.allowed)
 
+    def frequencies(self) -> MDP:
+        """The model in which each action leads only where the log shows, and as often."""
+        shares = sparse.diags_array(1 / np.maximum(self.visits.ravel(), 1))
+        transitions, tried = sparse.csr_array(shares @ self.counts), self.visits > 0
+        return MDP(transitions, self.rewards.mean * tried, tried, self.labels)
+
     def restricted(self, actions: np.ndarray) -> "LogBelief":
         """The belief about only the actions in a table of (step, state): less to draw."""
         used = np.zeros(self.visits.shape, bool)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from tailwise.beliefs.values import value_distribution
 from tailwise.errors import InputError, check_whole
 from tailwise.planning import Log, TabularPolicy, ersbi
 from tailwise.planning.limits import MOST_BACKUPS, check_size, check_timing
+from tailwise.planning.policy import values_from
 from tailwise.risk import Interval, RiskMeasure
 from tailwise.risk.intervals import tail_mass
 
 THIN = 10
 """A state's data are thin if its chosen action was logged fewer times than this."""
+NOTABLE_CHANCE = 0.01
+"""From this `no_action_chance` on, a log of costs gets a warning."""
 PLANNING_ENTRIES, PLANNING_DRAWS = 8_000_000, (32, 1000)
 JUDGING_ENTRIES, JUDGING_DRAWS = 30_000_000, (200, 4000)
 """Draws hold about so many probabilities in all, within these bounds on their number."""
@@ -31,6 +35,9 @@ class Plan:
     visits: np.ndarray = dataclasses.field(repr=False)
     """Rows of the log, as (state, action)."""
     has_end: bool
+    no_action_chance: float = 0.0
+    """That the policy leads from the start to a state in `no_action`, by the log's frequencies.
+    It is discounted like a reward, so a late arrival counts for less."""
 
     @property
     def value(self) -> float:
@@ -90,6 +97,7 @@ class Plan:
             "thin": self.thin,
             "untried": self.untried,
             "no_action": self.no_action,
+            "no_action_chance": self.no_action_chance,
         }
 
 
@@ -126,4 +134,24 @@ def plan_from_log(
     del models  # the largest thing held
     relevant = belief.restricted(policy.actions)
     values = value_distribution(relevant, policy, discount, horizon, draws=judging, seed=rng)
-    return Plan(policy, epistemic_risk, confidence, values, belief.visits, log.has_end)
+    chance = _no_action_chance(belief, policy, log.has_end)
+    if chance >= NOTABLE_CHANCE and min(log.reward.mean(), values[:, first].mean()) < 0:
+        warnings.warn(
+            "the policy leads to a state with no logged action. Rewards here are mostly costs, so "
+            "such a state looks free, and the value may be too high. If episodes end there, mark "
+            "those rows in a `terminated` column; if not, log what follows.",
+            stacklevel=3,
+        )
+    return Plan(policy, epistemic_risk, confidence, values, belief.visits, log.has_end, chance)
+
+
+def _no_action_chance(belief: LogBelief, policy: TabularPolicy, has_end: bool) -> float:
+    """The policy's value if arriving in such a state paid 1, and nothing else paid."""
+    silent = policy.terminal.copy()
+    silent[-1] &= not has_end
+    if not silent.any():
+        return 0.0
+    seen = belief.frequencies()
+    arrivals = (seen.transitions @ silent).reshape(seen.rewards.shape)
+    chance = values_from(dataclasses.replace(seen, rewards=arrivals), policy)[policy.start]
+    return max(0.0, round(float(chance), 9))  # a linear solve leaves traces where 0 is due

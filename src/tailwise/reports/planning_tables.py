@@ -71,6 +71,11 @@ def plan_report(plan: Plan) -> Group:
         "No action logged, so nothing is earned after": plan.no_action,
     }
     notes = _policy_notes(policy) + [f"{why}: {_some(it)}." for why, it in lists.items() if it]
+    if plan.no_action_chance:
+        notes.append(
+            "The policy leads to a state with no logged action, with a discounted chance of "
+            f"{100 * plan.no_action_chance:.3g}%. The value leaves out all that follows."
+        )
     table = _table(["state", "action", "times tried", "value", f"{share} interval"], rows, words=2)
     return Group(*map(Text, lines), table, *map(Text, notes))
 

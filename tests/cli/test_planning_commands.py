@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from typer.testing import CliRunner
@@ -45,6 +46,12 @@ def test_plan_answers_with_an_interval(run):
     assert (answer["policy"], answer["no_action"]) == ({ODD: "go"}, [])
 
 
+def test_plan_says_when_its_policy_leads_to_where_the_log_stops(run, tmp_path):
+    (tmp_path / "cut.csv").write_text("state,action,reward,next_state\na,go,1,b\nb,go,2,c\n")
+    assert "chance of 50%" in " ".join(run("plan cut.csv --discount 0.5").split())
+    assert "chance" not in run("plan log.csv --discount 0.5")
+
+
 @pytest.mark.parametrize(
     "line",
     ["solve mdp.csv --risk cvar:0.2", "solve models.csv --risk worst", "plan log.csv"],
@@ -67,3 +74,11 @@ def test_a_bad_destination_is_refused_and_nothing_is_lost(run, option, message, 
     with pytest.raises(InputError, match=message):
         run(f"solve mdp.csv --discount 0.9 {option}")
     assert (tmp_path / "mdp.csv").read_text() == MDP
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_not_replaced_by_the_policy(run, tmp_path):
+    os.mkfifo("pipe")
+    with pytest.raises(InputError, match="device or a pipe"):
+        run("solve mdp.csv --discount 0.9 --out pipe")
+    assert (tmp_path / "pipe").is_fifo()

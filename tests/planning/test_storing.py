@@ -1,3 +1,6 @@
+import errno
+import pathlib
+
 import numpy as np
 import pytest
 from small_mdps import as_sparse, from_rows, random_arrays
@@ -33,3 +36,16 @@ def test_a_damaged_policy_is_refused(tmp_path, old, new, message):
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(InputError, match=message):
         planning.load_policy(path)
+
+
+def test_a_full_disk_leaves_the_earlier_policy(tmp_path, monkeypatch):
+    def fills_up(path, text, **_):
+        path.write_bytes(text[:10].encode())
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "policy.json"
+    planning.save_policy(planning.best_policy(MDP, 0.7).policy, path)
+    monkeypatch.setattr(pathlib.Path, "write_text", fills_up)
+    with pytest.raises(InputError, match="No space"):
+        planning.save_policy(planning.best_policy(MDP, 0.5).policy, path)
+    assert (planning.load_policy(path).discount, list(tmp_path.iterdir())) == (0.7, [path])

@@ -21,6 +21,8 @@ def check_outputs(source: Any, out: str | Path | None, plot: str | Path | None) 
             raise InputError(f"{path} is the input, and would be lost. Choose another name.")
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file in it.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a device or a pipe. Name a file, or use --json.")
     if out is not None and Path(out).suffix.lower() in TABLE_SUFFIXES + PLOT_SUFFIXES:
         raise InputError(f"a policy is saved as JSON. Name it {Path(out).with_suffix('.json')}.")
     if plot is not None and Path(plot).suffix.lower() not in PLOT_SUFFIXES:

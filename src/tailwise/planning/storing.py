@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tailwise.errors import InputError
+from tailwise.files import replacing
 from tailwise.planning.limits import MOST_STAGED, check_timing
 from tailwise.planning.mdp import Labels
 from tailwise.planning.policy import Budget, TabularPolicy
@@ -32,10 +33,8 @@ def save_policy(policy: TabularPolicy, path: str | Path) -> None:
         content["by_budget"] = grid | _runs(actions)
     fields = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in content.items())
     text = "{\n  " + ",\n  ".join(fields) + "\n}\n"  # a field to a line
-    try:
-        Path(path).write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    with replacing(Path(path)) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 def load_policy(path: str | Path) -> TabularPolicy:

@@ -65,3 +65,10 @@ def test_a_terminated_step_leads_to_the_end_whatever_its_next_state(file):
     log = planning.read_log(file("state,action,reward,next_state,terminated\n" + rows))
     assert log.labels.states == ("end", "b", "(end)")
     assert log.next_state.tolist() == [1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("name", ["terminated", "Terminal", "done"])
+def test_a_model_names_its_ends_as_a_log_does(tmp_path, name):
+    path = tmp_path / "mdp.csv"
+    path.write_text(f"state,action,next_state,probability,reward,{name}\na,go,a,1,5,true\n")
+    assert planning.optimum(planning.read_mdp(path), 0.9).values[0] == pytest.approx(5)

@@ -18,6 +18,7 @@ TRANSITION = (
     ("action", "idaction"),
     ("next_state", "idstateto"),
 )
+TERMINATED = ("terminated", "terminal", "done")
 
 
 class Log(NamedTuple):
@@ -39,7 +40,7 @@ def read_mdp(path: str | Path, *, encoding: str | None = None) -> MDP:
 
     With a `model` column it is a set of models, which a `weight` column may weight.
     """
-    optional = (("model", "idoutcome"), "weight", "terminated")
+    optional = (("model", "idoutcome"), "weight", TERMINATED)
     with open_table(path, (*TRANSITION, "probability"), optional, encoding=encoding) as table:
         log = _transitions(table)
         probability = table.numbers("probability")
@@ -57,8 +58,7 @@ def read_mdp(path: str | Path, *, encoding: str | None = None) -> MDP:
 
 def read_log(path: str | Path, *, encoding: str | None = None) -> Log:
     """The transitions in a table of `state, action, reward, next_state`, and maybe `terminated`."""
-    optional = [("terminated", "terminal", "done")]
-    with open_table(path, TRANSITION, optional, encoding=encoding) as table:
+    with open_table(path, TRANSITION, [TERMINATED], encoding=encoding) as table:
         return _transitions(table)
 
 

@@ -66,6 +66,36 @@ def sparse_problem(states=100_000, actions=4, successors=5):
     return sparse.csr_array((masses, to, first), (rows, states)), rng.random((states, actions))
 
 
+def grid_problem(rows=250, columns=400, goal=-1):
+    """A slippery grid, which mixes slowly. A step costs 1, except in the state `goal`."""
+    row, column = np.divmod(np.arange(rows * columns), columns)
+    moved = [
+        np.clip(row + down, 0, rows - 1) * columns + np.clip(column + right, 0, columns - 1)
+        for down, right in ((-1, 0), (0, 1), (1, 0), (0, -1))
+    ]
+    to = np.array([[moved[(way + slip) % 4] for slip in (-1, 0, 1)] for way in range(4)])
+    to = to.transpose(2, 0, 1).ravel().astype(np.int32)
+    first = np.arange(0, len(to) + 1, 3, dtype=np.int32)
+    moves = sparse.csr_array((np.resize([0.1, 0.8, 0.1], len(to)), to, first))
+    rewards = np.full((len(row), 4), -1.0)
+    rewards[goal] = 0
+    return moves, rewards
+
+
+def compare_sparse(name, moves, rewards):
+    from quantecon.markov import DiscreteDP
+
+    pairs = np.divmod(np.arange(rewards.size), rewards.shape[1])
+    compare(
+        name,
+        lambda: solved(moves, rewards),
+        lambda method, options: (
+            DiscreteDP(rewards.ravel(), moves, DISCOUNT, *pairs).solve(method, **options).v
+        ),
+        PEER_METHODS[::2],  # its policy iteration factorises, which fills in
+    )
+
+
 def speed():
     peak = measure(sys.executable, __file__, "sparse-alone").peak_gb  # before this process grows
     from quantecon.markov import DiscreteDP
@@ -83,16 +113,9 @@ def speed():
             ],
             PEER_METHODS[1:],  # its value iteration is far slower
         )
-    moves, rewards = sparse_problem()
-    pairs = np.divmod(np.arange(rewards.size), rewards.shape[1])
-    compare(
-        "100,000 states, 4 actions, 5 successors",
-        lambda: solved(moves, rewards),
-        lambda method, options: (
-            DiscreteDP(rewards.ravel(), moves, DISCOUNT, *pairs).solve(method, **options).v
-        ),
-        PEER_METHODS[::2],  # its policy iteration factorises, which fills in
-    )
+    compare_sparse("100,000 states, 4 actions, 5 successors", *sparse_problem())
+    for corner, goal in (("last", -1), ("first", 0)):
+        compare_sparse(f"a grid of 100,000 states, goal in the {corner}", *grid_problem(goal=goal))
     print(f"\nPeak memory of a process that builds and solves the sparse MDP: {peak:.2f} GB")
 
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from planning import grid_problem
 from scipy import sparse
 from small_mdps import as_sparse, exact_values, from_rows, random_arrays, stationary_policies
 
@@ -100,3 +101,17 @@ def test_unbounded_values_are_refused(rows):
 def test_a_policy_must_choose_among_the_actions_on_offer(policy):
     with pytest.raises(InputError, match="policy must"):
         planning.evaluate_policy(from_rows((0, 0, 1, 1, 0), (1, 1, 0, 1, 0)), policy, 0.9)
+
+
+def test_ties_that_lead_away_from_the_goal_do_not_stall_a_large_grid(monkeypatch):
+    grid, sweeps = planning.from_arrays(*grid_problem(rows=300, columns=10)), []
+    truth, backup = (
+        planning.value_iteration(grid, 0.95, tolerance=1e-10).values,
+        planning.MDP.backup,
+    )
+    monkeypatch.setattr(planning.MDP, "backup", lambda *given: sweeps.append(1) or backup(*given))
+    found = planning.optimum(grid, 0.95, tolerance=1e-6)
+    assert len(sweeps) < 1000  # about 1,850 if every tie goes to the first action
+    np.testing.assert_allclose(found.values, truth, rtol=0, atol=1e-6)
+    followed = planning.evaluate_policy(grid, found.actions, 0.95, horizon=600)
+    np.testing.assert_allclose(followed, truth, rtol=0, atol=1e-5)

@@ -1,5 +1,6 @@
 """Dynamic programming for the expected return (thesis §2.1), over one model or many at once."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ SWEEPS = 5
 """Sweeps between checks of how they converge."""
 MOST_SWEEPS = 25
 """A dense linear solve costs about this many."""
+WIDE_STATES = 2000
+"""Past this many, ties that all go the same way can stall the sweeps."""
 
 Backup = Callable[[int, np.ndarray], np.ndarray]
 """From a step and the next step's values, the value of each action."""
@@ -196,8 +199,21 @@ def _iterate(mdp: MDP, discount: float, tolerance: float, *, sweeping: bool) -> 
             if changed:
                 chain = mdp.following(actions)
             values = _roughly_evaluate(chain, discount, values, target, unsolved & due)
+            if count == 2 and changed < 0.1 and mdp.states > WIDE_STATES:
+                mdp = _untied(mdp, discount, enough / 8)  # a quarter of the tolerance at most
         scores = mdp.backup(values, discount)
     return Optimum(np.where(mdp.terminal, 0, values + onward * (low + high) / 2), actions)
+
+
+def _untied(mdp: MDP, discount: float, most: float) -> MDP:
+    """With rewards raised at random by a few roundings of a value, and by less than `most`.
+
+    Far from any reward, all of a grid's actions tie. If every tie goes to the action that leads
+    away, news of the reward travels one state a round, however many sweeps the round has.
+    """
+    size = min(1e-15 * np.abs(mdp.rewards).max() / (1 - discount), most)
+    nudges = np.random.default_rng(0).uniform(0, size, mdp.allowed.shape)
+    return dataclasses.replace(mdp, rewards=mdp.rewards + nudges * mdp.allowed)
 
 
 def _roughly_evaluate(

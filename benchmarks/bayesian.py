@@ -19,8 +19,8 @@ from tailwise.risk import Mean, VaR, estimate
 from tailwise.runs.ledger import Tally
 from tailwise.runs.native_loop import NativeLoop
 
-SHARES = (0, 0.025, 0.05, 0.1, 0.2, 0.4)
-"""The candidates for the share of drivers who do not yield."""
+FRESH_SEEDS = range(201, 221)
+"""Nothing was tuned on these."""
 PAPER = {"concentration": 0.5, "reward_prior": (0, 1, 1, 1), "samples": 10, "draws": 20}
 
 
@@ -87,13 +87,13 @@ def aversion_heading(learning, steps):
 
 
 def candidates():
-    models, marks = [GapAcceptance(unyielding=share).mdp for share in SHARES], [2000, 20_000]
+    models, marks = GapAcceptance().candidates, [2000, 20_000]
     aversion_heading(*marks)
-    for share in (0.4, 0.1):
+    for share in (0.4, 0.1, 0.03):
         for risk in ("mean", "cvar:0.25"):
             settings = {"models": models, "epistemic_risk": risk}
             loop = loop_for("gap-acceptance", "ersbi", marks[-1], {"unyielding": share}, **settings)
-            aversion_row(f"gap-acceptance, share {share}", loop, range(20), marks)
+            aversion_row(f"gap-acceptance, share {share}", loop, FRESH_SEEDS, marks)
 
 
 def independent():
@@ -101,9 +101,8 @@ def independent():
     aversion_heading(*marks)
     for env in ("gap-acceptance", "lava-lake"):
         for risk in ("mean", "cvar:0.25"):
-            aversion_row(
-                env, loop_for(env, "ersbi", marks[-1], epistemic_risk=risk), range(20), marks
-            )
+            loop = loop_for(env, "ersbi", marks[-1], epistemic_risk=risk, models=None)
+            aversion_row(env, loop, FRESH_SEEDS, marks)
 
 
 def continuous(steps=3000, episodes=8):

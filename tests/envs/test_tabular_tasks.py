@@ -158,3 +158,11 @@ def test_the_option_pays_its_price_or_waits():
     assert waited.terminated.all()
     np.testing.assert_allclose(waited.reward, 0.2)
     assert moved(Option(), np.float32([4, 9]), 1, count=1)[1:3] == (4, True)
+
+
+def test_a_junctions_candidates_follow_its_settings_and_hide_its_share():
+    junction = GapAcceptance(unyielding=0.1, mean_gap=5, courtesy=0.3, crash_cost=500)
+    assert junction.candidates == junction.replace(unyielding=0.7).candidates
+    true = junction.candidates.to_mdp()[junction.candidates.models.index("0.1")]
+    np.testing.assert_allclose(true.to_dense(), junction.mdp.to_dense())
+    np.testing.assert_allclose(true.rewards, junction.mdp.rewards)

@@ -7,8 +7,8 @@ from pydantic import PositiveInt
 
 from tailwise.envs import maps, sketch
 from tailwise.envs.episodic import Episodes
-from tailwise.envs.tabular import Row, TabularEnvironment, from_rows
-from tailwise.planning import MDP, Labels
+from tailwise.envs.tabular import OutcomeTable, Row, TabularEnvironment, from_rows
+from tailwise.planning import MDP, Labels, stack
 from tailwise.settings import NonNegative, Positive, Share
 
 LONGEST_GAP, CROSSING_TIME = 8, 6
@@ -18,6 +18,8 @@ ARRIVING, WAVED_ON, CROSSED, CRASHED = 0, *range(LONGEST_GAP + 1, LONGEST_GAP + 
 """The states between the first two are the gaps, by their seconds."""
 WAIT, GO = 0, 1
 WAITING_COST, CROSSING_REWARD = 1.0, 10.0
+SHARES = (0, 0.0125, 0.025, 0.05, 0.1, 0.2, 0.4, 0.8)
+"""Of unyielding drivers, for a prior that does not know even their order of magnitude."""
 
 
 class GapAcceptance(TabularEnvironment):
@@ -43,6 +45,12 @@ class GapAcceptance(TabularEnvironment):
     @property
     def failing_states(self) -> list[int]:
         return [CRASHED]
+
+    @property
+    def candidates(self) -> OutcomeTable:
+        """A prior for a driver who knows this junction, but not `unyielding`."""
+        towns = [self.replace(unyielding=share).mdp for share in SHARES]
+        return OutcomeTable.of(stack(towns, names=SHARES))
 
     def build(self) -> MDP:
         waved = self.courtesy * (1 - self.unyielding)

@@ -28,6 +28,7 @@ AGENTS = {
     "epsilon-greedy": "tailwise.agents.bandits.rules:EpsilonGreedyBandit",
     "ucb": "tailwise.agents.bandits.rules:UCB",
     "thompson": "tailwise.agents.bandits.rules:ThompsonSampling",
+    "gittins": "tailwise.agents.bandits.rules:Gittins",
     "sentinel-ac": "tailwise.agents.deep.actor_critic:SentinelAC",
     "mlemtrl": "tailwise.transfer.agent:MLEMTRL",
     "ddpg": "tailwise.agents.deep.actor_critic:DDPG",

@@ -14,7 +14,6 @@ from tailwise.agents.protocol import Task
 from tailwise.api.environments import native_environment
 from tailwise.api.resolving import agent_of
 from tailwise.api.tuning import tuned_settings
-from tailwise.envs.gap_acceptance import GapAcceptance
 from tailwise.risk import Mean, VaR, estimate
 from tailwise.runs.ledger import Tally
 from tailwise.runs.native_loop import NativeLoop
@@ -87,11 +86,11 @@ def aversion_heading(learning, steps):
 
 
 def candidates():
-    models, marks = GapAcceptance().candidates, [2000, 20_000]
+    marks = [2000, 20_000]
     aversion_heading(*marks)
     for share in (0.4, 0.1, 0.03):
         for risk in ("mean", "cvar:0.25"):
-            settings = {"models": models, "epistemic_risk": risk}
+            settings = {"epistemic_risk": risk}
             loop = loop_for("gap-acceptance", "ersbi", marks[-1], {"unyielding": share}, **settings)
             aversion_row(f"gap-acceptance, share {share}", loop, FRESH_SEEDS, marks)
 

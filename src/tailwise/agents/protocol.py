@@ -30,6 +30,8 @@ class Task(Spaces):
 
     observes_cars: bool = False
     reward_range: tuple[float, float] | None = None
+    candidates: Annotated[str | None, Field(repr=False)] = None
+    """The models that the environment offers as a prior: an `OutcomeTable`, as JSON text."""
     steps: int
     """Transitions in the whole of training, which schedules are stretched over."""
 
@@ -39,6 +41,8 @@ class Task(Spaces):
             "observes_cars": env.observes_cars,
             "reward_range": env.reward_range,
         }
+        if candidates := getattr(env, "candidates", None):
+            known["candidates"] = candidates.model_dump_json()
         return cls(**dict(env.spaces), **known, steps=steps)
 
 

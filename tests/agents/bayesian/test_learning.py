@@ -118,6 +118,19 @@ def test_candidate_models_tell_which_gymnasium_lake_this_is(tmp_path):
     assert tailwise.load(tmp_path).agent.models.weights == (0.5, 0.5)
 
 
+def test_aversion_needs_no_further_setting_at_the_junction(tmp_path, capsys):
+    for risk, action in (("mean", "go"), ("cvar:0.25", "wait")):
+        learner, out = agent("ersbi", epistemic_risk=risk), tmp_path / action
+        tailwise.train("gap-acceptance", learner, steps=1, episodes=2, out=out)
+        assert tailwise.load(out).predict(5)[0] == ("wait", "go").index(action)
+    assert 'models="task"' in capsys.readouterr().err
+
+
+def test_a_prior_of_ones_own_replaces_tuned_models():
+    task = Task.of(tailwise.GapAcceptance(), 1)
+    assert agent("bbi").suited_to(task, {"concentration": 1}, {"models": "task"}).models is None
+
+
 def test_a_reward_of_nan_is_named_and_not_planned_on(tmp_path):
     with pytest.raises(InputError, match=r"step 40 .* reward is not finite"):
         tailwise.train(Breaks(), agent("bbi", replan_every=40), steps=200, out=tmp_path)
@@ -141,6 +154,7 @@ def test_discrete_observations_count_from_their_start():
         ("psrl", Match(), {"concentration": 1}, "for a tabular task"),
         ("psrl", Aim(), {"epsilon": 0.1}, "Use dither"),
         ("psrl", Chain(), {"models": [DoubleLoop().mdp]}, "they have 9 states"),
+        ("psrl", Chain(), {"models": "task"}, "offers no candidate models"),
         ("bbi", Aim(), {}, "Use psrl"),
         ("bbi", Chain(), {"risk": "cvar:0.1"}, "epistemic_risk"),
         ("bbi", Maze(), {"samples": 1000, "draws": 1000}, "Lower draws"),

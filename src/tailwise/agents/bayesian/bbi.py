@@ -114,7 +114,8 @@ class BBI(SamplingAgent):
 
     def check(self, task: Task) -> None:
         super().check(task)
-        models = len(self.models.weights) if self.models else self.samples
+        candidates = self.candidates(task)
+        models = len(candidates.weights) if candidates else self.samples
         size = models * self.draws * self.planned_states(task) * task.actions.size
         check_size("models × draws × states × actions", size, MOST_DRAWN, "Lower draws or samples.")
 

@@ -1,7 +1,8 @@
 """A prior that says the task is one of a few known MDPs."""
 
 import functools
-from typing import Annotated
+import json
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
@@ -20,7 +21,19 @@ RULED_OUT = 1e-9
 """A model with less weight than this is left out of a plan, even of one for the worst case."""
 
 
-Models = Annotated[OutcomeTable | None, BeforeValidator(lambda given: OutcomeTable.read(given))]
+def _read(given: Any) -> Any:
+    return given if isinstance(given, str) and given == "task" else OutcomeTable.read(given)
+
+
+Models = Annotated[OutcomeTable | Literal["task"] | None, BeforeValidator(_read)]
+
+
+@functools.lru_cache(maxsize=4)
+def offered_by(task: Task) -> OutcomeTable:
+    if task.candidates is None:
+        problem = "this task offers no candidate models. Give a file of them, or leave this out."
+        raise SettingError("models", problem)
+    return OutcomeTable(**json.loads(task.candidates))
 
 
 def check_models(models: OutcomeTable, task: Task) -> None:

@@ -11,12 +11,13 @@ from jaxtyping import Array, Float
 from pydantic import Field, PositiveInt
 
 from tailwise.agents.bayesian import states
-from tailwise.agents.bayesian.candidates import FinitePosterior, Models, check_models
+from tailwise.agents.bayesian.candidates import FinitePosterior, Models, check_models, offered_by
 from tailwise.agents.bayesian.counts import Counts, TabularPosterior
 from tailwise.agents.bayesian.fitted import Basis, LinearPosterior
 from tailwise.agents.bayesian.records import Records
 from tailwise.agents.protocol import Agent, Choice, Situation, Task, Transitions
 from tailwise.envs.spaces import Observation
+from tailwise.envs.tabular import OutcomeTable
 from tailwise.errors import InputError
 from tailwise.planning.limits import check_size
 from tailwise.risk import Mean, Risk
@@ -75,7 +76,8 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
     """The probability of a random discrete action in training. In a large task with little chance
     in it, a plan can otherwise go round in a circle until the next replan."""
     models: Models = None
-    """MDPs of which the task is one, as a set, a list or a file. They replace the two priors."""
+    """MDPs of which the task is one, as a set, a list or a file, or `task` for those that it
+    offers. They replace the two priors."""
     concentration: Positive | None = None
     """The Dirichlet prior's count for each next state. By default they total 1."""
     reward_prior: tuple[float, Positive, Positive, Positive] | None = None
@@ -92,6 +94,13 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
     def plan(self, posterior: Posterior, model: Plan, random: np.random.Generator) -> Tables:
         """The tables named by `fills`, each over the states of the posterior's models."""
 
+    def candidates(self, task: Task) -> OutcomeTable | None:
+        return offered_by(task) if isinstance(self.models, str) else self.models
+
+    def defaults_for(self, task: Task) -> dict[str, Any]:
+        """A prior of the user's own takes the place of tuned `models`."""
+        return {"models": None} if self.concentration or self.reward_prior else {}
+
     def check(self, task: Task) -> None:
         if self.risk != Mean():
             raise SettingError(
@@ -102,8 +111,8 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         if self.overlap:
             raise SettingError("overlap", "this agent has no update to overlap. Leave it out.")
         self._check_spaces(task)
-        if self.models:
-            check_models(self.models, task)
+        if candidates := self.candidates(task):
+            check_models(candidates, task)
         if (self.models or not states.is_tabular(task)) and (
             self.concentration or self.reward_prior
         ):
@@ -174,7 +183,8 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         def add(memory: Memory, step: Transitions, index: Array) -> Memory:
             return memory.after(task, step, jax.random.fold_in(key, index))
 
-        if self.models and len(self.models.states) == states.state_count(task):
+        candidates = self.candidates(task)
+        if candidates and len(candidates.states) == states.state_count(task):
             # These models have terminal states of their own, and which one was reached is evidence.
             transitions = transitions._replace(terminated=jnp.zeros_like(transitions.terminated))
         # The ledger names an unsound step and stops training, but a replan can come first.
@@ -209,8 +219,8 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         return Plan(tables, posterior.basis)
 
     def posterior(self, task: Task, memory: Memory, random: np.random.Generator) -> Posterior:
-        if isinstance(memory, Counts) and self.models:
-            return FinitePosterior(memory, self.models)
+        if isinstance(memory, Counts) and (candidates := self.candidates(task)):
+            return FinitePosterior(memory, candidates)
         if isinstance(memory, Counts):
             return TabularPosterior(
                 task, memory, self.discount, self.concentration, self.reward_prior

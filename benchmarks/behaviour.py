@@ -11,12 +11,26 @@ import numpy as np
 from measuring import SEEDS, in_parallel, measure, print_heading, print_row, trained
 
 import tailwise
+from tailwise.api.tuning import tuned_settings
 
 MOST_EPISODES, SOLVED_BELOW = 10_000, 0.9
+DITHERING = {"exploration": {"kind": "epsilon-greedy", "persistence": 1}}
+DIVERS = {
+    "`bootstrapped-dqn`": ("bootstrapped-dqn", {}, (10, 20, 30)),
+    "`dqn`, plain ε-greedy": ("dqn", DITHERING, (10, 20)),
+    "the same, with no hidden layer": (
+        "dqn",
+        tuned_settings(["deep-sea"], "bootstrapped-dqn")
+        | DITHERING
+        | {"prior_scale": 0, "double": True},
+        (10, 20, 30),
+    ),
+}
+FRESH_SEEDS = range(111, 116)
 IMAGE, BUFFERS = (84, 84, 4), (1024, 32_768)
 
 
-def episodes_to_solve(agent, size, seed):
+def episodes_to_solve(diver, size, seed):
     """bsuite's rule: the share of bad episodes so far falls below 0.9 by episode 2^size + 100."""
     limit, rows = min(2**size + 100, MOST_EPISODES), []
 
@@ -30,14 +44,15 @@ def episodes_to_solve(agent, size, seed):
             progress.stop()
 
     options = {"env_settings": {"size": size}, "on_progress": watch, "episodes": 1}
-    trained("deep-sea", agent, steps=limit * size, seed=seed, **options)
+    agent, settings, _ = DIVERS[diver]
+    trained("deep-sea", agent, steps=limit * size, seed=seed, agent_settings=settings, **options)
     return solved()
 
 
-def deep_sea_row(agent, size):
-    found = [episodes_to_solve(agent, size, seed) for seed in SEEDS]
+def deep_sea_row(diver, size):
+    found = [episodes_to_solve(diver, size, seed) for seed in FRESH_SEEDS]
     cells = ", ".join(f"{episodes:,}" if episodes else "never" for episodes in found)
-    return f"`{agent}`", size, f"{sum(map(bool, found))} of {len(found)}", cells
+    return diver, size, f"{sum(map(bool, found))} of {len(found)}", cells
 
 
 class Gamble(tailwise.EpisodicEnvironment):
@@ -88,9 +103,8 @@ def main():
     arguments, rows = parser.parse_args(), []
     if arguments.part == "deep-sea":
         print_heading("agent", "size", "solved", "by episode")
-        rows = in_parallel(
-            deep_sea_row, itertools.product(("bootstrapped-dqn", "dqn"), (10, 20, 30))
-        )
+        jobs = [(diver, size) for diver, (*_, sizes) in DIVERS.items() for size in sizes]
+        rows = in_parallel(deep_sea_row, jobs)
     elif arguments.part == "gamble":
         print_heading("agent", "risk", "the share staked, for each seed")
         rows = in_parallel(

@@ -22,7 +22,12 @@ def steps(strategy, given, count=1):
         action, mood = strategy(given, situation, key)
         return situation._replace(first=jnp.zeros(COUNT, bool), mood=mood), action
 
-    start = Situation(None, jnp.ones(COUNT, bool), jnp.zeros((COUNT, strategy.mood_size(2))), 1.0)
+    start = Situation(
+        None,
+        jnp.ones(COUNT, bool),
+        jnp.zeros((COUNT, strategy.mood_size(3 if isinstance(given, Appraisal) else 2))),
+        1.0,
+    )
     return np.asarray(jax.lax.scan(step, start, jax.random.split(jax.random.key(0), count))[1])
 
 
@@ -51,11 +56,11 @@ def test_actions_come_in_the_right_shares(strategy, expected):
     np.testing.assert_allclose(shares(steps(strategy, appraisal(), 3)), expected, atol=0.015)
 
 
-def test_thompson_keeps_to_a_sure_action_unless_a_draw_beats_it():
-    beaten_by_neither = stats.norm(2, 2).cdf(3) * stats.norm(1, 1).cdf(3)
-    assert shares(steps(tailwise.Thompson(), appraisal()))[0] == pytest.approx(
-        beaten_by_neither, abs=0.015
-    )
+def test_thompson_draws_from_what_the_members_dispute_between_actions():
+    spreads = (RISKS - RISKS.mean(axis=1, keepdims=True)).std(axis=0)
+    draws = stats.norm(SCORES, spreads).rvs((COUNT, 3), random_state=0)
+    found = shares(steps(tailwise.Thompson(correlation=0.5), appraisal(), 3))
+    np.testing.assert_allclose(found, shares(draws.argmax(axis=1)), atol=0.015)
 
 
 @pytest.mark.parametrize(
@@ -89,10 +94,11 @@ def test_noise_has_its_size_and_memory_and_is_independent_between_controls(noise
     assert np.corrcoef(drawn[-1].T)[0, 1] == pytest.approx(0, abs=0.03)
 
 
-@pytest.mark.parametrize(("name", "solves"), [("bootstrapped-dqn", True), ("dqn", False)])
-def test_only_deep_exploration_finds_the_treasure(name, solves):
-    agent = (tailwise.BootstrappedDQN if solves else tailwise.DQN)()
-    agent = agent.over(tuned_settings(["deep-sea"], name))
-    _, state = trained(tailwise.DeepSea(size=20), agent, steps=48_000)
+@pytest.mark.parametrize("solves", [True, False])
+def test_only_deep_exploration_finds_the_treasure(solves):
+    agent = tailwise.BootstrappedDQN().over(tuned_settings(["deep-sea"], "bootstrapped-dqn"))
+    if not solves:
+        agent = agent.replace(members=1, prior_scale=0, exploration=tailwise.EpsilonGreedy())
+    _, state = trained(tailwise.DeepSea(size=24), agent, steps=36_000)
     tally = Tally(*state.world.ledger.tally.sum(axis=1))
     assert (tally.failures / tally.episodes < 0.9) == solves

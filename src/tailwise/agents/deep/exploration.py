@@ -23,7 +23,8 @@ class _Strategy(Settings):
     needs_members: ClassVar[bool] = False
     """Whether it explores by the members' disagreement."""
 
-    def mood_size(self, controls: int) -> int:
+    def mood_size(self, size: int) -> int:
+        """`size` is the number of actions, or of controls."""
         return 0
 
 
@@ -57,7 +58,7 @@ class EpsilonGreedy(_Scheduled):
     """The most steps that a draw is held for, on average. Each episode picks its own length, evenly
     in the logarithm: actions that are held travel further than those that change at every step."""
 
-    def mood_size(self, controls: int) -> int:
+    def mood_size(self, size: int) -> int:
         return 3 if self.persistence > 1 else 0
 
     def __call__(self, appraisal: Appraisal, situation: Situation, key: Array) -> Picked:
@@ -104,7 +105,7 @@ class SampledMember(_Strategy):
     kind: Literal["sampled-member"] = "sampled-member"
     needs_members: ClassVar[bool] = True
 
-    def mood_size(self, controls: int) -> int:
+    def mood_size(self, size: int) -> int:
         return 1
 
     def __call__(self, appraisal: Appraisal, situation: Situation, key: Array) -> Picked:
@@ -115,18 +116,28 @@ class SampledMember(_Strategy):
 
 
 class Thompson(_Strategy):
-    """Score each action by a normal draw, with the mean and variance of the members' risks."""
+    """Score each action by a normal draw, with the mean and variance of the members' risks.
+
+    What a member adds to all actions alike is left out of the variance, since it changes no choice.
+    """
 
     kind: Literal["thompson"] = "thompson"
     needs_members: ClassVar[bool] = True
     scale: NonNegative = 1.0
     """Multiplies the standard deviation."""
+    correlation: Share = 0.0
+    """Between the draws at one step and at the next."""
+
+    def mood_size(self, size: int) -> int:
+        return size
 
     def __call__(self, appraisal: Appraisal, situation: Situation, key: Array) -> Picked:
         centre = Mean().score(appraisal.risks, appraisal.weights)
-        spread = standard_deviation(appraisal.risks - centre, appraisal.weights)
-        luck = jax.random.normal(key, centre.shape, jnp.float32)
-        return appraisal.best(centre + self.scale * spread * luck), situation.mood
+        offsets = appraisal.risks - centre
+        offsets -= offsets.mean(axis=1, keepdims=True, where=appraisal.allowed)
+        spread = standard_deviation(offsets, appraisal.weights)
+        luck = _wandered(situation, self.correlation, key)
+        return appraisal.best(centre + self.scale * spread * luck.T), luck
 
 
 class Optimism(_Strategy):
@@ -162,14 +173,19 @@ class OrnsteinUhlenbeck(_Scheduled):
     correlation: Share = 0.9
     """Between the noise at one step and at the next."""
 
-    def mood_size(self, controls: int) -> int:
-        return controls
+    def mood_size(self, size: int) -> int:
+        return size
 
     def __call__(self, best: Controls, situation: Situation, key: Array) -> tuple[Controls, Mood]:
-        fresh = jax.random.normal(key, best.shape, jnp.float32)
-        carried = self.correlation * situation.mood + math.sqrt(1 - self.correlation**2) * fresh
-        noise = jnp.where(situation.first[:, None], fresh, carried)
+        noise = _wandered(situation, self.correlation, key)
         return best + self.amount(situation.progress) * noise, noise
+
+
+def _wandered(situation: Situation, correlation: float, key: Array) -> Mood:
+    """Standard normal draws that are correlated with those of the step before."""
+    fresh = jax.random.normal(key, situation.mood.shape, jnp.float32)
+    carried = correlation * situation.mood + math.sqrt(1 - correlation**2) * fresh
+    return jnp.where(situation.first[:, None], fresh, carried)
 
 
 DiscreteExploration = Annotated[

@@ -90,7 +90,7 @@ class Sentinel(OffPolicy):
         return Layout(self.members, task.actions.size, self.head.atoms)
 
     def mood_size(self, task: Task) -> int:
-        return self.exploration.mood_size(0)
+        return self.exploration.mood_size(task.actions.size)
 
     def decide(self, task: Task, model: Ensemble, observation: Observation) -> Int[Array, " env"]:
         return self._appraise(task, model, self.judge(task, model), batch_last(observation)).best()

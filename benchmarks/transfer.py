@@ -34,6 +34,8 @@ from tailwise.transfer.simplex import Gaussian, Multinomial
 from tailwise.transfer.trajectories import LinearSource
 
 SEED, TARGETS, DISCOUNT = 2000, 20, 0.99
+CHAIN_GROWTH, LINEAR_GROWTH = 0.02, 0.05
+"""The tuned values of `replan_growth`."""
 SLIPS = [
     (0.1, 0.1, 0.9, 0.9, 0.1),
     (0.9, 0.1, 0.1, 0.9, 0.9),
@@ -108,8 +110,10 @@ def middle(values, form=".0f"):
 
 def curves_for(name):
     """Those of each agent, on targets in the hull and then outside it. Gains on `chain` depend much
-    on the sources, so it draws new ones for every four targets."""
-    random, count = np.random.default_rng(SEED), 4 if name == "chain" else TARGETS
+    on the sources, so it draws new ones for every four targets. Those with extreme sources vary
+    so much between targets that it takes three times as many in the hull."""
+    random = np.random.default_rng(SEED)
+    count = {"chain": 4, "chain-extremes": 3 * TARGETS}.get(name, TARGETS)
     tabular = name.startswith("chain")
     steps, near, far, tried = 20_000 if tabular else 3000, [[], [], []], [[], [], []], 0
     while len(near[0]) < TARGETS:
@@ -119,11 +123,13 @@ def curves_for(name):
         tried += hard[-1][0] if len(hard) == count else 100 * count
         if len(hard) < count:
             continue
-        targets = [target for _, target in hard] + [outside(sources, random) for _ in hard]
+        targets = [target for _, target in hard] + [
+            outside(sources, random) for _ in hard[:TARGETS]
+        ]
         seeds = random.integers(2**31, size=len(targets)).tolist()
         agents = MLEMTRL(sources=sources), PSRL(), MLEMTRL(sources=sources, trust=0)
         for place, agent in enumerate(agents[: 2 if tabular else 3]):
-            agent = agent.replace(replan_growth=0.02 if tabular else 0.05)  # the tuned ones
+            agent = agent.replace(replan_growth=CHAIN_GROWTH if tabular else LINEAR_GROWTH)
             curves = learning_curves(sources[0], agent, steps, seeds, targets)
             near[place] += curves[:count]
             far[place] += curves[count:]
@@ -145,14 +151,16 @@ def learning(*names):
     )
     for name, tried, near, _ in results:
         needed = [[curve.steps_needed() for curve in curves] for curves in near]
-        ratio = np.median(np.minimum(needed[1], near[1][0].steps[-1])) / np.median(needed[0])
+        pairs = np.minimum(needed[:2], near[1][0].steps[-1])
+        drawn = np.random.default_rng(SEED).choice(pairs, (2000, pairs.shape[1]), axis=1)
+        ratio, ratios = (np.divide(*np.median(each, axis=-1)[::-1]) for each in (pairs, drawn))
         fast = sum(Gains.of(*pair).speed >= 5 for pair in zip(*near[:2], strict=True))
         first = (f"{np.median([c.shortfalls[0] for c in curves]):.1%}" for curves in near[:2])
         print_row(
             name,
             tried,
             *(middle(each) if each else "" for each in needed),
-            f"{ratio:.1f}",
+            with_interval(ratio, np.quantile(ratios, [0.025, 0.975]), ".1f"),
             fast,
             *first,
         )
@@ -308,27 +316,25 @@ def drivers(path):
     print_row("followers flagged", *flagged)
 
 
-def plain_loop(env, sources, refits, *, counting):
-    """Algorithm 6 as one would first write it: over all the data, or over their counts."""
+def plain_loop(env, sources, refits):
+    """Algorithm 6 in NumPy, with SLSQP on the counts, started from the last weights."""
     random, truth = np.random.default_rng(SEED), env.mdp.to_dense()
     chances = np.stack([source.mdp.to_dense() for source in sources], axis=-1)
     rewards = np.stack([source.mdp.rewards for source in sources], axis=-1)
     weights, counts = np.full(len(sources), 1 / len(sources)), np.zeros(truth.shape)
-    data = np.zeros((3, max(refits)), int)
-    policy, state = np.zeros(len(truth), int), 0
+    policy, state, rows = np.zeros(len(truth), int), 0, np.arange(len(truth))
     for step in range(1, max(refits) + 1):
         reached = random.choice(len(truth), p=truth[state, policy[state]])
-        data[:, step - 1] = state, policy[state], reached
         counts[state, policy[state], reached] += 1
         state = reached
         if step in refits:
-            seen = np.nonzero(counts) if counting else tuple(data[:, :step])
-            shares = counts[seen] / step if counting else 1 / step
-            weights = by_slsqp(
-                lambda w, at=seen, n=shares: -np.sum(n * np.log((chances @ w)[at])), weights
-            )
-            mixture = MDP(chances @ weights, rewards @ weights, env.mdp.allowed, env.mdp.labels)
-            policy = optimum(mixture, DISCOUNT).actions
+            design, shares = chances[counts > 0], counts[counts > 0] / step
+            weights = by_slsqp(lambda w, p=design, n=shares: -n @ np.log(p @ w), weights)
+            onward, paid, tried = DISCOUNT * chances @ weights, rewards @ weights, set()
+            while policy.tobytes() not in tried:
+                tried.add(policy.tobytes())
+                staying = np.eye(len(rows)) - onward[rows, policy]
+                policy = (paid + onward @ np.linalg.solve(staying, paid[rows, policy])).argmax(1)
 
 
 def speed():
@@ -337,11 +343,11 @@ def speed():
         SOURCES["chain-extremes"],
     )
     print_heading("loop", "steps", "refits", "seconds", "compiling", "peak GB")
-    for steps in (100_000, 1_000_000):
-        task = Task.of(env, steps)
-        agent, refits = MLEMTRL(sources=sources).suited_to(task), [0]
+    for track, steps in ((True, 100_000), (True, 1_000_000), (False, 100_000)):
+        task, refits = Task.of(env, steps), [0]
+        agent = MLEMTRL(sources=sources, track=track, replan_growth=CHAIN_GROWTH).suited_to(task)
         while refits[-1] < steps:
-            refits.append(agent.next_replan(task, refits[-1]))
+            refits.append(refits[-1] + 1 if track else agent.next_replan(task, refits[-1]))
         loop, began = NativeLoop(env, agent, task, two_cores=False), time.perf_counter()
         with loop.running():
             state = loop.advance(loop.start(jax.random.key(SEED)), 1)
@@ -350,11 +356,10 @@ def speed():
         seconds = f"{time.perf_counter() - compiled:.2f}", f"{compiled - began:.1f}"
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
         print_row("mlemtrl", steps, len(refits) - 1, *seconds, f"{peak:.2f}")
-        for counting in (False, True) * (steps == 100_000):
+        if steps == 100_000:
             began = time.perf_counter()
-            plain_loop(env, sources, set(refits), counting=counting)
-            name = "SLSQP on the " + ("counts" if counting else "transitions")
-            print_row(name, steps, len(refits) - 1, f"{time.perf_counter() - began:.2f}", "", "")
+            plain_loop(env, sources, set(refits))
+            print_row("SLSQP", steps, len(refits) - 1, f"{time.perf_counter() - began:.2f}", "", "")
 
 
 if __name__ == "__main__":

@@ -14,11 +14,13 @@ from tailwise.envs.chains import Chain
 from tailwise.envs.lqr import LQR
 from tailwise.envs.spaces import Observation
 from tailwise.envs.tabular import MDPEnvironment
-from tailwise.planning import Labels, Log, from_arrays, from_gymnasium
+from tailwise.planning import Labels, Log, from_arrays, from_gymnasium, optimum
 from tailwise.planning.linear import LinearSystem
+from tailwise.runs.native_loop import NativeLoop
 from tailwise.runs.trials import learning_curves
 from tailwise.transfer.agent import MLEMTRL
 from tailwise.transfer.gains import Curve, Gains
+from tailwise.transfer.simplex import Multinomial
 from tailwise.transfer.sources import hull_for, linearised
 from tailwise.transfer.sums import Sums
 
@@ -57,6 +59,44 @@ def test_sources_that_are_wrong_only_where_they_never_go_cannot_trap_it():
         assert curve.shortfalls[0] > 0.5
         assert curve.shortfalls[-1] < 1e-6
     assert learning_curves(env, agent.replace(assume="hull"), 2000, [0])[0].shortfalls[-1] > 0.5
+
+
+def test_each_step_leaves_the_likeliest_weights_and_their_best_policy():
+    env, task = Chain(slip=(0.3, 0.6, 0.2, 0.1, 0.4)), Task.of(Chain(), 1000)
+    slips = np.array([(0, 1, 0, 0, 0.5), (0.9, 0.1, 0.5, 0.2, 0), (0.1, 0.5, 0.9, 0, 0.9)])
+    sources = [Chain(slip=tuple(each)) for each in slips]
+    chances = np.stack([source.mdp.to_dense() for source in sources], axis=-1)
+    agent = MLEMTRL(sources=sources, assume="hull", replan_every=1000).suited_to(task)
+    loop = NativeLoop(env, agent, task, two_cores=False)
+    with loop.running():
+        state = loop.start(jax.random.key(0))
+        for rounds in [1] * 30 + [100] * 5:  # all before the first replan
+            state = loop.advance(state, rounds)
+            counts = np.array(state.world.memory.transitions)[..., :-1]
+            weights = np.array(state.model.tables["weights"], float)
+            likelihood = Multinomial(chances[counts > 0], counts[counts > 0])
+            assert likelihood(likelihood.fit("hull")) - likelihood(weights) < 1e-6 * counts.sum()
+            mixture = Chain(slip=tuple((weights @ slips).clip(0, 1))).mdp
+            values = mixture.backup(optimum(mixture, 0.99).values, 0.99)
+            for name in ("preference", "sampled"):
+                np.testing.assert_allclose(state.model.tables[name], values, rtol=1e-4)
+
+
+def test_a_step_and_a_replan_agree_where_episodes_end_and_rewards_differ():
+    def mdp(wins, prize):
+        rows = [[[0, wins, 1 - wins], [1, 0, 0]], [[0.5, 0, 0.5], [0, 0, 0]], [[0, 0, 0]] * 2]
+        return from_arrays(rows, [[1, -1], [prize, 0], [0, 0]])
+
+    env = MDPEnvironment(table=mdp(0.6, 5))
+    task = Task.of(env, 500)
+    agent = MLEMTRL(sources=[mdp(0.1, 2), mdp(0.9, 2)], replan_every=100).suited_to(task)
+    loop = NativeLoop(env, agent, task, two_cores=False)
+    with loop.running():
+        state = loop.advance(loop.start(jax.random.key(0)), 500)
+    stepped, _ = agent.update(task, state.model, state.world.memory.transitions)
+    assert state.model.tables["surprise"][1, 0] == pytest.approx(3, abs=0.1)
+    for name, table in state.model.tables.items():
+        np.testing.assert_allclose(stepped.tables[name], table, rtol=1e-4, atol=1e-5)
 
 
 def test_a_new_vehicle_is_learned_sooner_and_a_stranger_as_well():

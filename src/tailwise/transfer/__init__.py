@@ -1,6 +1,6 @@
 """Model transfer (thesis §5): a new task as the likeliest mixture of known ones.
 
-Only `agent`, `sources` and `sums` import JAX.
+Only `agent`, `sources`, `sums` and `tracking` import JAX.
 """
 
 from tailwise.transfer.bounds import Gaps, loss_bound, sampling_radius

@@ -13,12 +13,14 @@ from tailwise.agents.bayesian.counts import Counts
 from tailwise.agents.bayesian.psrl import PSRL
 from tailwise.agents.bayesian.quadratic import riccati_gain
 from tailwise.agents.bayesian.replanning import Plan
-from tailwise.agents.protocol import Task
+from tailwise.agents.protocol import Task, Transitions
+from tailwise.compiled import one_kernel
 from tailwise.envs.spaces import Observation
 from tailwise.errors import InputError
 from tailwise.planning import MDP, optimum, policy_iteration
 from tailwise.planning.linear import LinearSystem, best_linear_policy
 from tailwise.settings import SettingError, Share
+from tailwise.transfer import tracking
 from tailwise.transfer.linear import LinearData, LinearHull
 from tailwise.transfer.simplex import Assumption
 from tailwise.transfer.sources import Sources, hull_for
@@ -57,6 +59,9 @@ class MLEMTRL(PSRL):
     """That the task is one `source`, or lies in their `hull`: the agent then never doubts it."""
     trust: Share = 0.5
     """The probability that the task lies in the hull, before any data."""
+    track: bool = True
+    """Whether a small tabular mixture is refitted and planned in after every round, as in the
+    thesis. The trust, the rewards and the agent's own model still wait for a replan."""
 
     def check(self, task: Task) -> None:
         for name in UNUSED:
@@ -89,7 +94,7 @@ class MLEMTRL(PSRL):
             blank = Moments(np.zeros((1, len(memory.total))), 0, states.dimensions(task))
             data = LinearData(hull, blank)
         table = self._table(task, data.mixture(weights))
-        return self._plan(table, table, weights, self._trust(0)), memory
+        return self._plan(data, table, table, weights, self._trust(0), relies=True), memory
 
     def read(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
         if states.is_tabular(task):
@@ -109,6 +114,31 @@ class MLEMTRL(PSRL):
         shared = (model.tables[name] for name in ("weights", "trust"))
         batch = len(preference)
         return Reasons(preference, *(jnp.broadcast_to(x, (batch, *x.shape)) for x in shared))
+
+    def remember(
+        self, task: Task, model: Plan, memory: Any, transitions: Transitions, key: Array
+    ) -> tuple[Any, Any]:
+        memory, _ = super().remember(task, model, memory, transitions, key)
+        return memory, memory.transitions if "relies" in model.tables else None
+
+    def update(self, task: Task, model: Plan, batch: Any) -> tuple[Plan, Array]:
+        hull = hull_for(task, self.sources)
+
+        @one_kernel
+        def tracked(counts: Array, old: dict[str, Array]) -> dict[str, Array]:
+            assert isinstance(hull, TabularHull)
+            weights = tracking.refitted(hull, counts, old["weights"])
+            start = old["preference"].argmax(axis=1)
+            table = tracking.action_values(hull, weights, old["surprise"], self.discount, start)
+            return {
+                "weights": weights,
+                "preference": jnp.where(old["trust"] >= 0.5, table, old["preference"]),
+                "sampled": jnp.where(old["relies"] > 0, table, old["sampled"]),
+            }
+
+        if batch is not None:
+            model = Plan(model.tables | tracked(batch, model.tables), None)
+        return super().update(task, model, None)
 
     def replan(self, task: Task, model: Plan, memory: Any, random: np.random.Generator) -> Plan:
         hull = hull_for(task, self.sources)
@@ -132,15 +162,29 @@ class MLEMTRL(PSRL):
             sampled = table(relies)
         else:
             sampled = self._table(task, self.posterior(task, memory, random).sample(random, 1)[0])
-        return self._plan(table(trust >= 0.5), sampled, weights, trust)
+        return self._plan(data, table(trust >= 0.5), sampled, weights, trust, relies=relies)
 
     def _trust(self, log_odds: float) -> float:
         if self.assume != "nothing":
             return 1.0
         return self.trust if self.trust in (0, 1) else float(expit(logit(self.trust) + log_odds))
 
-    def _plan(self, preference: Any, sampled: Any, weights: np.ndarray, trust: float) -> Plan:
+    def _plan(
+        self,
+        data: TabularData | LinearData,
+        preference: Any,
+        sampled: Any,
+        weights: np.ndarray,
+        trust: float,
+        *,
+        relies: bool,
+    ) -> Plan:
+        """`relies` says that `sampled` is the mixture's."""
         parts = {"preference": preference, "sampled": sampled, "weights": weights, "trust": trust}
+        wanted = self.track and self.assume != "source"
+        if wanted and isinstance(data, TabularData) and tracking.is_small(data.hull):
+            surprise = data.surprise(weights).reshape(data.hull.shape)[:-1]
+            parts |= {"relies": relies, "surprise": surprise}
         tables: dict[str, Any] = {name: np.asarray(x, np.float32) for name, x in parts.items()}
         return Plan(tables, None)
 

@@ -124,8 +124,13 @@ class TabularData:
         return [Impossible(states[s], actions[a], states[to], int(n)) for s, a, to, n in found]
 
     def mixture(self, weights: np.ndarray) -> MDP:
-        """Its rewards move by the mean gap between those logged and those that the sources pay for
-        the same transitions, under a Normal-Gamma prior that is worth one reward."""
+        hull = self.hull
+        rewards = self._by_pair(hull.pair, hull.earnings @ weights) + self.surprise(weights)
+        return hull.mdp(hull.places, hull.probabilities @ weights, rewards)
+
+    def surprise(self, weights: np.ndarray) -> np.ndarray:
+        """The mean gap between each pair's logged rewards and those that the sources pay for the
+        same transitions, under a Normal-Gamma prior that is worth one reward."""
         hull, counts = self.hull, self.likelihood.counts
         chances, earnings = hull.probabilities @ weights, hull.earnings @ weights
         rewards = self._by_pair(hull.pair, earnings)
@@ -133,7 +138,7 @@ class TabularData:
         paid = np.divide(earnings[seen], chances[seen], out=rewards[pair], where=chances[seen] > 0)
         surprise = self._earned - self.visits * rewards
         surprise -= self._by_pair(pair, counts * (paid - rewards[pair]))
-        return hull.mdp(hull.places, chances, rewards + surprise / (self.visits + 1))
+        return surprise / (self.visits + 1)
 
     def own_model(self, weights: np.ndarray) -> MDP:
         """The frequencies seen, with the mixture as one more observation of each action."""

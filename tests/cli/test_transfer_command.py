@@ -41,6 +41,7 @@ def run(tmp_path, monkeypatch):
     files = {
         "dry.csv": model(0.1),
         "dry.json": model(0.1),
+        "safe.csv": model(0),
         ODD: model(0.5),
         "log.csv": log(20),
         "icy.csv": log(90),
@@ -107,6 +108,26 @@ def test_interleaved_episodes_are_kept_apart(tmp_path):
     (tmp_path / "two.csv").write_text("car,x\na,1\nb,10\na,2\nb,20\n")
     steps = read_steps(tmp_path / "two.csv", ["x"], episode="car")
     assert np.hstack([steps.state, steps.reached]).tolist() == [[1, 2], [10, 20]]
+
+
+def test_a_column_called_episode_need_not_be_named(tmp_path):
+    (tmp_path / "two.csv").write_text("Episode,x\n1,1\n1,2\n2,10\n2,20\n")
+    assert read_steps(tmp_path / "two.csv", ["x"]).reached.tolist() == [[2], [20]]
+
+
+def test_an_outcome_listed_with_probability_0_is_impossible(run):
+    answer = run("log.csv --source safe.csv --json")
+    assert [each["times"] for each in answer["impossible"]] == [20]
+
+
+def test_states_in_which_no_log_acts_are_listed(run):
+    assert sorted(run("log.csv --source icy.csv --json")["no_action"]) == ["crash", "out"]
+    assert "No action logged" in run("log.csv --source icy.csv")
+    assert run("log.csv --source dry.csv --json")["no_action"] == []
+
+
+def test_a_bound_that_says_nothing_is_marked(run):
+    assert "more than any" in " ".join(run("log.csv --source dry.csv").split())
 
 
 @pytest.mark.parametrize(

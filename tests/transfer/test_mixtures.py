@@ -193,6 +193,19 @@ def test_logs_of_trajectories_give_the_policy_of_the_system_behind_them():
     assert found.gap > 1
 
 
+def test_a_few_noisy_rewards_do_not_replace_the_sources_cost_but_other_rewards_do():
+    random = np.random.default_rng(0)
+    known, kept = system(0.3 * random.normal(size=(4, 2))), 0
+    for size in [10, 11, 12, 15] * 10:
+        steps = steps_of(known, size, random)
+        noisy = steps._replace(reward=steps.reward + random.normal(size=size))
+        kept += np.allclose(transfer_model(noisy, [known]).model.cost, known.cost)
+    assert kept >= 36
+    dearer = steps._replace(reward=steps.reward - 4 * steps.action[:, 0] ** 2)
+    cost = transfer_model(dearer, [known]).model.cost
+    np.testing.assert_allclose(cost, np.diag([1, 1, 1, 5]), atol=1e-6)
+
+
 def test_logged_rewards_correct_the_sources_but_chance_in_transitions_does_not():
     chain, random = Chain(), np.random.default_rng(0)
     log = log_of(chain.mdp, 60, random)
@@ -219,9 +232,20 @@ def test_memory_follows_the_transitions_of_a_long_chain():
 def test_one_of_a_hundred_published_models_is_picked_out(public_data):
     file = public_data / "riverswim-models" / "riverswim.csv"
     found = transfer_model(log_of(read_mdp(file)[3], 20_000, np.random.default_rng(0)), [file])
-    assert found.weighing.p_value > 0.01
     assert found.weighing.intervals[3, 0] > 0.8
     assert not found.weighing.indistinct
+
+
+def test_false_alarms_are_rare_among_the_published_models(public_data):
+    models = read_mdp(public_data / "riverswim-models" / "riverswim.csv")
+    tallies, p_values = Tally.of("", models), []
+    hull = TabularHull(tallies, shared_labels(tallies))
+    for seed in range(100):
+        random = np.random.default_rng(seed)
+        data = hull.given(Tally.of("", log_of(models[seed], 20_000, random))[0])
+        p_values.append(data.p_value(data.likelihood.fit("hull"), random))
+    assert np.sum(np.array(p_values) <= 0.05) <= stats.binom.ppf(0.95, 100, 0.05)
+    assert min(p_values) < 0.2  # a test that never rejects would pass the line above
 
 
 def test_two_seconds_of_a_real_driver_are_not_extrapolated(public_data):

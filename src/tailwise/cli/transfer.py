@@ -36,7 +36,7 @@ def transfer(
     ] = "nothing",
     state: Annotated[list[str] | None, _column("The state's; repeat it, or use commas.")] = None,
     action: Annotated[list[str] | None, _column("The action's, likewise.")] = None,
-    episode: Annotated[str | None, _column("Tells episodes apart.")] = None,
+    episode: Annotated[str | None, _column("Tells episodes apart; by default `episode`.")] = None,
     reward: Annotated[str | None, _column("By default `reward`, if there is one.")] = None,
     confidence: Annotated[float, typer.Option(help="That of the intervals and the test.")] = 0.95,
     encoding: options.Encoding = None,

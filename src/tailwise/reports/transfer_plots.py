@@ -20,7 +20,7 @@ def plot_weights(weighing: Weighing) -> Figure:
         figure.legend(loc="outside lower right", frameon=False)
     axes.set_xlim(-0.02, 1.02)
     _name_rows(axes, [name if len(name) <= 32 else f"…{name[-31:]}" for name in names])
-    verdict = "A mixture fits" if weighing.realisable else "No mixture fits"
-    title = f"{verdict} the {weighing.transitions:,} transitions (p = {weighing.p_value:.2g})"
+    verdict = "Consistent with a" if weighing.realisable else "Rules out every"
+    title = f"{verdict} mixture (p = {weighing.p_value:.2g}; transitions: {weighing.transitions:,})"
     _dress(axes, title, f"weight, with its {100 * weighing.confidence:g}% interval")
     return figure

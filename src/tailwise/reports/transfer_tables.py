@@ -5,7 +5,7 @@ from rich.text import Text
 
 from tailwise.planning import TabularPolicy
 from tailwise.reports.planning_tables import MOST_ROWS, _policy_notes, _some, _table
-from tailwise.transfer import Transfer
+from tailwise.transfer import Transfer, loss_bound
 
 MODELS = {"source": "the best source", "mixture": "the mixture", "log": "the log's own model"}
 
@@ -22,24 +22,30 @@ def transfer_report(found: Transfer) -> Group:
         for index in shown
     ]
     title = "source" if len(shown) == len(weighing.sources) else "heaviest sources"
-    verdict = "are consistent with a" if found.realisable else "rule out every"
+    verdict = "is consistent with a" if found.realisable else "rules out every"
     notes = [
-        f"{weighing.transitions:,} transitions {verdict} mixture of the sources "
-        f"(p = {weighing.p_value:.2g})."
+        f"The log {verdict} mixture of the sources "
+        f"(p = {weighing.p_value:.2g}; transitions: {weighing.transitions:,})."
     ]
     if weighing.indistinct:
         notes.append(f"The log cannot tell these sources apart: {_some(weighing.indistinct)}.")
     if found.impossible:
         listed = ["{}, {} to {} (×{:,})".format(*each) for each in found.impossible]
         notes.append(f"Impossible in every source, and left out of the fit: {_some(listed)}.")
+    if found.no_action:
+        notes.append(f"No action logged, so nothing is earned after: {_some([*found.no_action])}.")
     if found.gaps is None:
         notes.append(f"Gap to the hull: {found.gap:.3g} standard deviations of a step's noise.")
     else:
         notes.append(
-            f"Gap to the hull: {found.gap:.3g} in L1, give or take {found.gaps.sampling:.2g}."
+            f"Gap to the hull: {found.gap:.3f} in L1, give or take {found.gaps.sampling:.2g}."
         )
-    if found.bound is not None:
-        notes.append(f"Theorem 7's bound on what the mixture's policy loses: {found.bound:.3g}.")
+    if found.gaps and found.bound is not None:
+        idle = loss_bound(sum(found.gaps), found.discount) >= 1 / (1 - found.discount)
+        remark = ", which is more than any policy could" * idle
+        notes.append(
+            f"Theorem 7's bound on what the mixture's policy loses: {found.bound:.3g}{remark}."
+        )
     weights = _table([title, "weight", f"{share} interval"], rows, words=1)
     return Group(weights, *map(Text, notes), *_policy(found))
 
@@ -47,7 +53,8 @@ def transfer_report(found: Transfer) -> Group:
 def _policy(found: Transfer) -> list[RenderableType]:
     policy = found.policy
     if policy is None:
-        return [Text("There is no policy: that needs --action, and a column of rewards.")]
+        lacking = "rewards that determine a quadratic" if found.model.actions else "--action"
+        return [Text(f"There is no policy: that needs {lacking}.")]
     heading = Text(f"\nBest policy in {MODELS[found.planned_in]}, at discount {found.discount:g}:")
     if isinstance(policy, TabularPolicy):
         actions = list(policy.first_actions().items())[:MOST_ROWS]

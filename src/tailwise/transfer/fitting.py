@@ -1,6 +1,7 @@
 """From a target's log and some sources to a model, a policy, and how far to trust them."""
 
 import dataclasses
+import itertools
 import typing
 import warnings
 from collections.abc import Sequence
@@ -74,6 +75,8 @@ class Transfer:
     bound: float | None = None
     """The most that the mixture's policy loses, at the given confidence, if rewards are alike."""
     impossible: Sequence[Impossible] = ()
+    no_action: Sequence[str] = ()
+    """Where every source is a log, the states that `model` ends in for want of a logged action."""
 
     @property
     def weights(self) -> np.ndarray:
@@ -92,6 +95,7 @@ class Transfer:
             "gap": self.gap,
             "bound": self.bound,
             "impossible": [each._asdict() for each in self.impossible],
+            "no_action": list(self.no_action),
             "planned_in": self.planned_in,
             "discount": self.discount,
             "policy": self.policy and self.policy.summary()["policy"],
@@ -119,10 +123,12 @@ def transfer_tabular(
     found = gaps(data, weights, confidence)
     paid = np.concatenate([[0], target.reward, *(source.reward for source in sources)])
     bound = loss_bound(min(sum(found), 2), discount, float(np.ptp(paid)))
+    unknown = model.terminal & all(source.logged for source in sources)
     return Transfer(
         *(weighing, model, planned_in, policy, discount, found.realisability, found),
         bound=bound if discount < 1 else None,
         impossible=data.impossible,
+        no_action=list(itertools.compress(labels.states[:-1], unknown)),
     )
 
 
@@ -134,15 +140,14 @@ def transfer_linear(
     confidence: float,
     columns: tuple[Sequence[str], Sequence[str]] = ((), ()),
 ) -> Transfer:
-    """The cost is that of the target's rewards if they determine one, or else the sources'."""
+    """The cost is the sources', unless they have none or the target's rewards rule it out."""
     hull, sizes = LinearHull(sources), (target.state.shape[1], target.action.shape[1])
     hull.check_sizes("the log", *sizes)
     data = LinearData(hull, target.moments())
     weighing = _weigh(data, assume, confidence)
     planned_in, weights = _choice(weighing, assume), weighing.weights
     model = data.own_model(weights) if planned_in == "log" else data.mixture(weights)
-    if (cost := target.cost()) is not None:
-        model = dataclasses.replace(model, cost=cost)
+    model = dataclasses.replace(model, cost=target.cost_beside(model.cost, confidence))
     policy = None
     if model.actions and model.cost is not None:
         names = (given or list(map(str, range(n))) for given, n in zip(columns, sizes, strict=True))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import fdtri
 
 from tailwise.errors import InputError
 from tailwise.planning.limits import check_size
@@ -48,6 +49,18 @@ class Steps(NamedTuple):
     def moments(self) -> "Moments":
         rows = np.hstack([self.features, self.reached - self.state])
         return Moments(np.asarray(np.linalg.qr(rows, "r")), len(rows), self.state.shape[1])
+
+    def cost_beside(self, known: np.ndarray | None, confidence: float) -> np.ndarray | None:
+        """The `known` cost, unless an F test of the rewards rules it out. A quadratic can pass
+        through a few noisy rewards, and say nothing of the rest."""
+        own = self.cost()
+        if own is None or known is None:
+            return known if own is None else own
+        z, terms = self.features, len(own) * (len(own) + 1) // 2
+        least, error = (np.sum((self.reward + np.vecdot(z @ c, z)) ** 2) for c in (own, known))
+        spare = len(z) - terms
+        chance = least * terms / spare * fdtri(terms, spare, confidence) if spare else np.inf
+        return own if error - least > chance else known
 
     def cost(self) -> np.ndarray | None:
         """The quadratic that fits the rewards, made convex; `None` if they do not determine one."""
@@ -138,7 +151,7 @@ def read_steps(
 ) -> Steps:
     """The transitions from each row to the next of the same episode.
 
-    Rewards are in the column that `reward` names, or else in one called `reward` if there is one.
+    `episode` and `reward` default to the columns of those names, if there are any.
     """
     named = [*state, *action, *filter(None, (episode, reward))]
     if not state:
@@ -146,9 +159,11 @@ def read_steps(
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(f"the column {twice[0]!r} is named twice. Give each column one role.")
     check_size("the number of columns", len(state) + len(action), MOST_COLUMNS, "Name fewer.")
-    optional = [] if reward or "reward" in named else ["reward"]
+    roles = {"episode": episode, "reward": reward}
+    optional = [role for role, name in roles.items() if not name and role not in named]
     with open_table(path, named, optional, encoding=encoding) as table:
-        paid = [reward] if reward else [name for name in optional if name in table]
+        episode, reward = (roles | {role: role for role in optional if role in table}).values()
+        paid = [reward] if reward else []
         values = np.column_stack([table.numbers(name) for name in (*state, *action, *paid)])
         table.refuse((np.abs(values) > LARGEST).any(axis=1), f"a number is over {LARGEST:g}.")
         episodes = table.labels(episode)[1][0] if episode else np.zeros(len(values), int)

@@ -1,13 +1,15 @@
-"""Writing files so that they are never left half written."""
+"""Tailwise's own files: never left half written, and refused clearly when damaged."""
 
 import contextlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from tailwise.errors import InputError
+from tailwise.errors import InputError, check_whole
+
+Built = TypeVar("Built")
 
 
 @contextlib.contextmanager
@@ -25,6 +27,21 @@ def replacing(path: Path) -> Iterator[Path]:
         ) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_saved(path: str | Path, newest: int, what: str, build: Callable[[Any], Built]) -> Built:
+    """Build something from a JSON file that states its `format`."""
+    try:
+        stored = json.loads(Path(path).read_bytes())
+        check_whole("format", stored["format"], 1, 1000)
+        if stored["format"] <= newest:
+            return build(stored)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
+        cause = f"it has no key {error}." if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged, or is not {what}: {cause}") from None
+    raise InputError(f"{path} was saved by a later version of Tailwise. Upgrade Tailwise.")
 
 
 def write_json(path: Path, content: Any) -> None:

@@ -124,3 +124,14 @@ def test_a_tiny_signal_is_learned_beneath_a_constant_reward():
 
 def test_a_network_of_ones_own_keeps_the_agents_other_layers():
     assert TD3(network=Network(dueling=False)).network == TD3().network.replace(dueling=False)
+
+
+def test_a_quantile_that_has_run_away_is_not_backed_up():
+    agent, task = brisk("qr-dqn", discount=0.9, n_steps=1), Task.of(Forever(), 12_800)
+    policy, state = trained(Forever(), agent, steps=12_800)
+    critic, memory = state.model.critic, state.world.memory
+    wild = state.model._replace(critic=critic._replace(target=critic.target.rescaled(1, 1e4)))
+    prepare = jax.jit(
+        lambda: policy.agent._minibatches(task, wild, memory.replay, None, jax.random.key(0))
+    )
+    np.testing.assert_allclose(prepare()[0].targets, 10, rtol=1e-4)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from tailwise.errors import InputError, check_whole
-from tailwise.planning.building import _floats
+from tailwise.planning.building import checked_floats
 from tailwise.planning.gittins import gittins_table
 from tailwise.planning.limits import steps_that_matter
 
@@ -33,7 +33,7 @@ def bandit_regret(priors: Any, discount: float) -> float:
     >>> round(bandit_regret([(1, 1), (1, 1)], discount=0), 4)  # 2/3 - 1/2
     0.1667
     """
-    priors = _floats("priors", priors)
+    priors = checked_floats("priors", priors)
     if priors.ndim != 2 or priors.shape[1] != 2 or not len(priors):
         raise InputError(
             "priors must hold (successes, failures) for each arm, as [(1, 1), (2, 4)]."

@@ -14,7 +14,7 @@ from tailwise.errors import InputError, check_whole
 from tailwise.minimax.descent import Learner, pace_after, paired
 from tailwise.minimax.networks import SeesCounts, Weights, first_weights
 from tailwise.minimax.policies import CountingPolicy
-from tailwise.planning.building import _floats
+from tailwise.planning.building import checked_floats
 from tailwise.planning.limits import LARGEST_REWARD, check_size, check_timing
 from tailwise.risk import Estimate, estimate
 
@@ -72,7 +72,7 @@ class UnknownTransitions:
 
     def __init__(self, rewards: Any, horizon: int, discount: float = 1.0) -> None:
         check_timing(discount, horizon or 0)
-        rewards = _floats("rewards", rewards)
+        rewards = checked_floats("rewards", rewards)
         if rewards.ndim != 2 or not rewards.size or not (abs(rewards) <= LARGEST_REWARD).all():
             raise InputError("rewards must be finite numbers, with the axes (state, action).")
         size, mend = horizon * rewards.size * len(rewards), "Shorten the horizon."

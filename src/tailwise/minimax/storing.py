@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tailwise.errors import InputError, check_whole
-from tailwise.files import replacing
+from tailwise.files import read_saved, replacing
 from tailwise.minimax.networks import SeesCounts, SeesPosterior, Weights
 from tailwise.minimax.policies import AdaptivePolicy, CountingPolicy, Mixture, PosteriorPolicy
 from tailwise.minimax.problem import Problem
@@ -38,32 +38,7 @@ def save_policy(policy: AdaptivePolicy, path: str | Path) -> None:
 
 def load_policy(path: str | Path) -> AdaptivePolicy:
     """Read what `save_policy` or `tailwise minimax --out` wrote."""
-    try:
-        stored = json.loads(Path(path).read_bytes())
-        check_whole("format", stored["format"], 1, 1000)
-        if stored["format"] <= FORMAT:
-            return _policy(stored)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
-        cause = f"it has no key {error}." if isinstance(error, KeyError) else error
-        raise InputError(f"{path} is damaged, or is not a saved minimax policy: {cause}") from None
-    raise InputError(f"{path} was saved by a later version of Tailwise. Upgrade Tailwise.")
-
-
-def _stored_problem(problem: Problem) -> dict[str, Any]:
-    mdp, outcomes = problem.mdp, problem.mdp.outcomes
-    model, state, action = np.unravel_index(outcomes.rows, mdp.rewards.shape)
-    columns = {"model": model, "state": state, "action": action}
-    columns |= {"next_state": outcomes.next_state % mdp.states, "reward": outcomes.reward}
-    columns["probability"] = outcomes.probability
-    return {
-        "horizon": problem.horizon,
-        "discount": problem.discount,
-        "start": mdp.labels.states[problem.start],
-        "labels": mdp.labels._asdict(),
-        "outcomes": {name: cells[mdp.allowed[state, action]] for name, cells in columns.items()},
-    }
+    return read_saved(path, FORMAT, "a saved minimax policy", _policy)
 
 
 def _policy(stored: dict[str, Any]) -> AdaptivePolicy:

@@ -33,7 +33,7 @@ def from_arrays(
     >>> from_arrays([[[1, 0], [0, 1]], [[0, 0], [0, 0]]], [[1, 5], [0, 0]]).terminal.tolist()
     [False, True]
     """
-    rewards = _floats("rewards", rewards)
+    rewards = checked_floats("rewards", rewards)
     if sparse.issparse(transitions):
         if rewards.ndim != 2 or transitions.shape != (rewards.size, len(rewards)):
             raise InputError(
@@ -42,7 +42,7 @@ def from_arrays(
             )
         transitions, shape = sparse.csr_array(transitions, dtype=float), rewards.shape
     else:
-        transitions = _floats("transitions", transitions)
+        transitions = checked_floats("transitions", transitions)
         shape = transitions.shape[:-1]
         if len(shape) not in (2, 3) or shape[-2] != transitions.shape[-1] or not transitions.size:
             raise InputError(
@@ -87,7 +87,10 @@ def from_outcomes(
 
     A state offers the actions listed for it, and a transition may be listed with several rewards.
     """
-    probability, reward = _floats("probability", probability), _floats("reward", reward)
+    probability, reward = (
+        checked_floats("probability", probability),
+        checked_floats("reward", reward),
+    )
     indices = [
         np.asarray(given) for given in (state, action, next_state, model) if given is not None
     ]
@@ -175,7 +178,7 @@ def weighted(mdp: MDP, weights: Any) -> MDP:
         if set(named) != set(mdp.labels.models):
             raise InputError(f"weights must name the models {', '.join(mdp.labels.models[:30])}.")
         weights = [named[model] for model in mdp.labels.models]
-    weights = _floats("weights", weights)
+    weights = checked_floats("weights", weights)
     if weights.shape != (mdp.models,) or weights.min() < 0 or not 0 < weights.sum() < np.inf:
         raise InputError(f"weights must be {mdp.models} numbers, at least 0 and not all 0.")
     return dataclasses.replace(mdp, weights=weights / weights.sum())
@@ -227,7 +230,7 @@ def _check_rewards(rewards: np.ndarray) -> None:
         raise InputError(f"rewards must be finite, and at most {LARGEST_REWARD:g} in size.")
 
 
-def _floats(name: str, given: Any) -> np.ndarray:
+def checked_floats(name: str, given: Any) -> np.ndarray:
     try:
         return np.asarray(given, np.float64)
     except (TypeError, ValueError) as error:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tailwise.errors import InputError
-from tailwise.files import replacing
+from tailwise.files import read_saved, replacing
 from tailwise.planning.limits import MOST_STAGED, check_timing
 from tailwise.planning.mdp import Labels
 from tailwise.planning.policy import Budget, TabularPolicy
@@ -39,15 +38,7 @@ def save_policy(policy: TabularPolicy, path: str | Path) -> None:
 
 def load_policy(path: str | Path) -> TabularPolicy:
     """Read what `save_policy`, `tailwise solve --out` or `tailwise plan --out` wrote."""
-    try:
-        stored = json.loads(Path(path).read_bytes())
-        if stored["format"] <= FORMAT:
-            return _policy(stored)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except (ValueError, LookupError, TypeError, OverflowError) as error:
-        raise InputError(f"{path} is damaged, or is not a saved policy: {error}") from None
-    raise InputError(f"{path} was saved by a later version of Tailwise. Upgrade Tailwise.")
+    return read_saved(path, FORMAT, "a saved policy", _policy)
 
 
 def _policy(stored: dict[str, Any]) -> TabularPolicy:

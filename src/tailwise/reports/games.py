@@ -1,15 +1,15 @@
 """A game's solution, for a terminal."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from rich import box
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
 from tailwise.games import Solution
+from tailwise.reports.tabulating import text_table
 
 MOST_PROFILES = 40
 SHOWN_AS_0 = 1e-5
@@ -38,7 +38,7 @@ def _policy(solution: Solution, player: int) -> Table:
         for index in np.ndindex(policy.shape[:-1])
     )
     labels = [f"{names.players[player]}'s type", "state"][: len(axes)]
-    return _table(labels, names.actions[player], rows)
+    return text_table([*labels, *names.actions[player]], rows, words=len(labels))
 
 
 def _utilities(solution: Solution) -> Table:
@@ -52,7 +52,9 @@ def _utilities(solution: Solution) -> Table:
         ]
         for index in possible[:MOST_PROFILES]
     )
-    table = _table(["types"], ["prior", *(f"{name}'s utility" for name in names.players)], rows)
+    table = text_table(
+        ["types", "prior", *(f"{name}'s utility" for name in names.players)], rows, words=1
+    )
     if len(possible) > MOST_PROFILES:
         table.caption = f"{MOST_PROFILES} of {len(possible):,} profiles; --json has them all"
     return table
@@ -67,7 +69,7 @@ def _players(solution: Solution) -> Table:
             solution.game.names.players, solution.risks, figures, strict=True
         )
     )
-    return _table(["player", "risk"], ["value", "mean", "gain by deviating"], rows)
+    return text_table(["player", "risk", "value", "mean", "gain by deviating"], rows, words=2)
 
 
 def _without_noise(utilities: ArrayLike, stakes: np.ndarray) -> np.ndarray:
@@ -76,14 +78,3 @@ def _without_noise(utilities: ArrayLike, stakes: np.ndarray) -> np.ndarray:
 
 def _labels(axes: Sequence[Sequence[str]], index: Sequence[int]) -> list[str]:
     return [labels[position] for labels, position in zip(axes, index, strict=True)]
-
-
-def _table(labels: Sequence[str], figures: Sequence[str], rows: Iterable[list[str]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in labels:
-        table.add_column(Text(heading), overflow="fold")
-    for heading in figures:
-        table.add_column(Text(heading), justify="right", overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text, row))
-    return table

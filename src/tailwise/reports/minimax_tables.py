@@ -5,7 +5,7 @@ from rich.console import Group
 from rich.text import Text
 
 from tailwise.minimax import MinimaxSolution, Mixture
-from tailwise.reports.planning_tables import _some, _table
+from tailwise.reports.tabulating import some_of, text_table
 
 MOST_MODELS = 25
 
@@ -39,11 +39,13 @@ def minimax_report(solution: MinimaxSolution) -> Group:
             f"{len(models) - len(shown):,} more models are not shown. --json has them all."
         )
     if terminal := [states[state] for state in np.flatnonzero(problem.mdp.terminal)]:
-        notes.append(f"Terminal states: {_some(terminal)}.")
+        notes.append(f"Terminal states: {some_of(terminal)}.")
     if isinstance(policy, Mixture) and len(policy.roots) > 1:
         notes.append(f"The policy draws one of {len(policy.roots)} at the start of each episode.")
     notes.append("Its actions depend on the history; --out saves it.")
-    return Group(*map(Text, lines), _table(["model", *columns], rows, words=1), *map(Text, notes))
+    return Group(
+        *map(Text, lines), text_table(["model", *columns], rows, words=1), *map(Text, notes)
+    )
 
 
 def telling_models(solution: MinimaxSolution) -> np.ndarray:

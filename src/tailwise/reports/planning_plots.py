@@ -10,14 +10,14 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from tailwise.beliefs import Plan
 from tailwise.beliefs.plans import THIN
 from tailwise.planning import Solution, TabularPolicy, simulate
+from tailwise.reports.plotting import CHOSEN, NEUTRAL, PALE, WARNING, dress, name_rows, two_panels
 
-CHOSEN, PALE, NEUTRAL, WARNING = "#1f5fa8", "#a9c6e8", "#9a9a9a", "#d08a2c"
 EPISODES, MOST_STATES = 20_000, 25
 
 
 def plot_solution(solution: Solution) -> Figure:
     """The distribution of returns, or of the models' values, beside the neutral policy's."""
-    figure, left, right = _two_panels()
+    figure, left, right = two_panels()
     mdp, shown = solution.mdp, {"this policy": (solution.best, CHOSEN)}
     if solution.policy is not solution.neutral.policy:
         shown = {"neutral policy": (solution.neutral, NEUTRAL)} | shown
@@ -28,9 +28,9 @@ def plot_solution(solution: Solution) -> Figure:
             left.ecdf(simulate(mdp, found.policy, EPISODES), color=colour, label=name)
         left.axvline(found.value, color=colour, ls="--", lw=1, label=f"its {solution.objective}")
     if mdp.batched:
-        _dress(left, "Weight of the models at or below a value", f"{solution.risk} of the return")
+        dress(left, "Weight of the models at or below a value", f"{solution.risk} of the return")
     else:
-        _dress(left, f"Share of {EPISODES:,} simulated episodes at or below a return", "return")
+        dress(left, f"Share of {EPISODES:,} simulated episodes at or below a return", "return")
     left.yaxis.set_major_formatter(PercentFormatter(1))
     left.set_ylim(0, 1.02)
     figure.legend(loc="outside lower left", ncols=4, frameon=False)
@@ -40,7 +40,7 @@ def plot_solution(solution: Solution) -> Figure:
 
 def plot_plan(plan: Plan) -> Figure:
     """The posterior of the value at the start, and each state's interval."""
-    figure, left, right = _two_panels()
+    figure, left, right = two_panels()
     policy, share = plan.policy, f"{100 * plan.confidence:g}% interval"
     values = plan.values[:, policy.start]
     left.hist(values, 50, range=tuple(np.quantile(values, [0.002, 0.998])), color=PALE)
@@ -49,7 +49,7 @@ def plot_plan(plan: Plan) -> Figure:
     left.axvline(plan.cautious_value, color=CHOSEN, ls="--", label=str(plan.epistemic_risk))
     left.set_yticks([])
     left.legend(frameon=False)
-    _dress(left, "The policy's value, over the models that fit the log", "value at the start")
+    dress(left, "The policy's value, over the models that fit the log", "value at the start")
 
     acting = np.flatnonzero(~policy.terminal)
     states = np.sort(acting[np.argsort(plan.support[acting], kind="stable")[:MOST_STATES]])
@@ -61,9 +61,9 @@ def plot_plan(plan: Plan) -> Figure:
     if thin.any():
         right.legend(frameon=False)
     names, actions, _ = policy.labels
-    _name_rows(right, [f"{names[state]}: {actions[policy.actions[0, state]]}" for state in states])
+    name_rows(right, [f"{names[state]}: {actions[policy.actions[0, state]]}" for state in states])
     which = "Each state" if len(states) == len(acting) else "The states with least data"
-    _dress(right, f"{which}: action, value and {share}", "value")
+    dress(right, f"{which}: action, value and {share}", "value")
     return figure
 
 
@@ -75,14 +75,14 @@ def _plot_actions(axes: Axes, policy: TabularPolicy) -> None:
         table = stages[0, states]
         edges = low[states, None] + spacing[states, None] * (np.arange(table.shape[1] + 1) - 0.5)
         edges[:, 0], edges[:, -1] = edges.min(), edges.max()  # the end budgets' actions hold beyond
-        _dress(axes, "Action at the first step", "return still needed")
+        dress(axes, "Action at the first step", "return still needed")
     else:
         changes = np.flatnonzero(np.diff(policy.actions, axis=0).any(axis=1))
         steps = policy.horizon or int(1.25 * changes.max(initial=6)) + 3
         table = np.array([policy.stage(step)[states] for step in range(steps)]).T
         edges = np.tile(np.arange(steps + 1), (len(states), 1))
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        _dress(axes, "Action", "step")
+        dress(axes, "Action", "step")
     used = np.unique(table)
     palette = colormaps["tab10" if len(used) <= 10 else "viridis"]
     colours = palette(np.arange(len(used)) if len(used) <= 10 else np.linspace(0, 1, len(used)))
@@ -91,7 +91,7 @@ def _plot_actions(axes: Axes, policy: TabularPolicy) -> None:
         bands = np.column_stack([ends[starts], np.diff(ends[np.append(starts, -1)])])
         shades = colours[used.searchsorted(actions[starts])]
         axes.broken_barh(bands.tolist(), (row - 0.4, 0.8), facecolors=shades)
-    _name_rows(axes, [policy.labels.states[state] for state in states])
+    name_rows(axes, [policy.labels.states[state] for state in states])
     axes.set_ylabel("state" if len(states) == sum(~policy.terminal) else "the first states")
     listed = range(0, len(used), 1 + len(used) // 16)
     legend = axes.legend(
@@ -103,19 +103,3 @@ def _plot_actions(axes: Axes, policy: TabularPolicy) -> None:
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
-
-
-def _two_panels() -> tuple[Figure, Axes, Axes]:
-    figure = Figure(figsize=(11, 4.6), dpi=110, layout="constrained")
-    return figure, figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
-
-
-def _name_rows(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), [name[:32] for name in names], parse_math=False)
-    axes.set_ylim(len(names) - 0.4, -0.6)
-
-
-def _dress(axes: Axes, title: str, across: str) -> None:
-    axes.set_title(title, loc="left", fontsize=11)
-    axes.set_xlabel(across)
-    axes.spines[["top", "right"]].set_visible(False)

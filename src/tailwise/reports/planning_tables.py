@@ -1,19 +1,14 @@
 """What `solve` and `plan` found, for a terminal."""
 
-from collections.abc import Iterable, Sequence
-
 import numpy as np
-from rich import box
 from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from tailwise.beliefs import Plan
 from tailwise.beliefs.plans import THIN
 from tailwise.planning import Solution, TabularPolicy
+from tailwise.reports.tabulating import MOST_ROWS, some_of, text_table
 from tailwise.risk import Mean
-
-MOST_ROWS, MOST_NAMES = 40, 10
 
 
 def solution_report(solution: Solution) -> Group:
@@ -25,7 +20,7 @@ def solution_report(solution: Solution) -> Group:
     headings = ["", *dict.fromkeys([solution.objective, "mean"])]
     parts: list[RenderableType] = [
         Text(f"{_problem(policy)}; {size}"),
-        _table(headings, [row[: len(headings)] for row in scores], words=1),
+        text_table(headings, [row[: len(headings)] for row in scores], words=1),
     ]
     if mdp.batched:
         best, worst = solution.best, np.argsort(solution.best.model_values)[:MOST_NAMES]
@@ -33,12 +28,12 @@ def solution_report(solution: Solution) -> Group:
         columns["mean"] = best.model_means
         rows = [[mdp.labels.models[i], *(cells[i] for cells in columns.values())] for i in worst]
         title = "model" if len(worst) == mdp.models else "worst models"
-        parts.append(_table([title, *columns], rows, words=1))
+        parts.append(text_table([title, *columns], rows, words=1))
     actions = list(policy.first_actions().items())
-    parts.append(_table(["state", "action"], actions[:MOST_ROWS], words=2))
-    notes = _policy_notes(policy)
+    parts.append(text_table(["state", "action"], actions[:MOST_ROWS], words=2))
+    notes = policy_notes(policy)
     if terminal := [mdp.labels.states[state] for state in np.flatnonzero(mdp.terminal)]:
-        notes.append(f"Terminal states: {_some(terminal)}.")
+        notes.append(f"Terminal states: {some_of(terminal)}.")
     if not solution.optimal:
         notes.append("This is the best policy that a heuristic found. A better one may exist.")
     return Group(*parts, *map(Text, notes))
@@ -70,13 +65,15 @@ def plan_report(plan: Plan) -> Group:
         "Never tried, so unknown and never chosen": untried,
         "No action logged, so nothing is earned after": plan.no_action,
     }
-    notes = _policy_notes(policy) + [f"{why}: {_some(it)}." for why, it in lists.items() if it]
+    notes = policy_notes(policy) + [f"{why}: {some_of(it)}." for why, it in lists.items() if it]
     if plan.no_action_chance:
         notes.append(
             "The policy leads to a state with no logged action, with a discounted chance of "
             f"{100 * plan.no_action_chance:.3g}%. The value leaves out all that follows."
         )
-    table = _table(["state", "action", "times tried", "value", f"{share} interval"], rows, words=2)
+    table = text_table(
+        ["state", "action", "times tried", "value", f"{share} interval"], rows, words=2
+    )
     return Group(*map(Text, lines), table, *map(Text, notes))
 
 
@@ -85,7 +82,7 @@ def _problem(policy: TabularPolicy) -> str:
     return f"From state {policy.labels.states[policy.start]}, discount {policy.discount:g}{steps}"
 
 
-def _policy_notes(policy: TabularPolicy) -> list[str]:
+def policy_notes(policy: TabularPolicy) -> list[str]:
     notes, hidden = [], np.count_nonzero(~policy.terminal) - MOST_ROWS
     if hidden > 0:
         notes.append(f"{hidden:,} more states are not shown. --json and --out have them all.")
@@ -96,20 +93,3 @@ def _policy_notes(policy: TabularPolicy) -> list[str]:
             "--out saves them all."
         )
     return notes
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
-    return ", ".join(names[:MOST_NAMES]) + more
-
-
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]], words: int) -> Table:
-    """The first `words` columns hold labels, and the others figures."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for place, heading in enumerate(headings):
-        table.add_column(
-            Text(heading), justify="left" if place < words else "right", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(Text(cell if isinstance(cell, str) else f"{cell:.6g}") for cell in row))
-    return table

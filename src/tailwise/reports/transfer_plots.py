@@ -3,7 +3,8 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from tailwise.reports.planning_plots import CHOSEN, MOST_STATES, WARNING, _dress, _name_rows
+from tailwise.reports.planning_plots import MOST_STATES
+from tailwise.reports.plotting import CHOSEN, WARNING, dress, name_rows
 from tailwise.transfer import Weighing
 
 
@@ -19,8 +20,8 @@ def plot_weights(weighing: Weighing) -> Figure:
     if vague.any():
         figure.legend(loc="outside lower right", frameon=False)
     axes.set_xlim(-0.02, 1.02)
-    _name_rows(axes, [name if len(name) <= 32 else f"…{name[-31:]}" for name in names])
+    name_rows(axes, [name if len(name) <= 32 else f"…{name[-31:]}" for name in names])
     verdict = "Consistent with a" if weighing.realisable else "Rules out every"
     title = f"{verdict} mixture (p = {weighing.p_value:.2g}; transitions: {weighing.transitions:,})"
-    _dress(axes, title, f"weight, with its {100 * weighing.confidence:g}% interval")
+    dress(axes, title, f"weight, with its {100 * weighing.confidence:g}% interval")
     return figure

@@ -4,7 +4,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from tailwise.planning import TabularPolicy
-from tailwise.reports.planning_tables import MOST_ROWS, _policy_notes, _some, _table
+from tailwise.reports.planning_tables import policy_notes
+from tailwise.reports.tabulating import MOST_ROWS, some_of, text_table
 from tailwise.transfer import Transfer, loss_bound
 
 MODELS = {"source": "the best source", "mixture": "the mixture", "log": "the log's own model"}
@@ -28,12 +29,14 @@ def transfer_report(found: Transfer) -> Group:
         f"(p = {weighing.p_value:.2g}; transitions: {weighing.transitions:,})."
     ]
     if weighing.indistinct:
-        notes.append(f"The log cannot tell these sources apart: {_some(weighing.indistinct)}.")
+        notes.append(f"The log cannot tell these sources apart: {some_of(weighing.indistinct)}.")
     if found.impossible:
         listed = ["{}, {} to {} (×{:,})".format(*each) for each in found.impossible]
-        notes.append(f"Impossible in every source, and left out of the fit: {_some(listed)}.")
+        notes.append(f"Impossible in every source, and left out of the fit: {some_of(listed)}.")
     if found.no_action:
-        notes.append(f"No action logged, so nothing is earned after: {_some([*found.no_action])}.")
+        notes.append(
+            f"No action logged, so nothing is earned after: {some_of([*found.no_action])}."
+        )
     if found.gaps is None:
         notes.append(f"Gap to the hull: {found.gap:.3g} standard deviations of a step's noise.")
     else:
@@ -46,7 +49,7 @@ def transfer_report(found: Transfer) -> Group:
         notes.append(
             f"Theorem 7's bound on what the mixture's policy loses: {found.bound:.3g}{remark}."
         )
-    weights = _table([title, "weight", f"{share} interval"], rows, words=1)
+    weights = text_table([title, "weight", f"{share} interval"], rows, words=1)
     return Group(weights, *map(Text, notes), *_policy(found))
 
 
@@ -58,8 +61,8 @@ def _policy(found: Transfer) -> list[RenderableType]:
     heading = Text(f"\nBest policy in {MODELS[found.planned_in]}, at discount {found.discount:g}:")
     if isinstance(policy, TabularPolicy):
         actions = list(policy.first_actions().items())[:MOST_ROWS]
-        notes = map(Text, _policy_notes(policy))
-        return [heading, _table(["state", "action"], actions, words=2), *notes]
+        notes = map(Text, policy_notes(policy))
+        return [heading, text_table(["state", "action"], actions, words=2), *notes]
     terms = ["offset", *(f"× {name}" for name in policy.states)]
     rows = [[term, *gains] for term, gains in zip(terms, policy.matrix, strict=True)]
-    return [heading, _table(["", *policy.actions], rows, words=1)]
+    return [heading, text_table(["", *policy.actions], rows, words=1)]

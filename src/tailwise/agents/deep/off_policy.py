@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 from tailwise.agents.deep.appraisal import Judge, picked
 from tailwise.agents.deep.bounds import Bounds, Spread, Streaks
 from tailwise.agents.deep.ensemble_settings import EnsembleSettings
-from tailwise.agents.deep.heads import Categorical
+from tailwise.agents.deep.heads import Categorical, Quantiles
 from tailwise.agents.deep.learner import Scales, descend
 from tailwise.agents.deep.networks import Layout, Weights
 from tailwise.agents.deep.priorities import Priorities
@@ -214,6 +214,8 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
             (sample, drawn),
         )
 
+        limits = self._quantile_limits(task, model)
+
         def target(stretch: tuple[Array, Array, Observation, Array]) -> Array:
             reward, discount, reached, update = stretch
             outputs = self._best_next(task, model, judge, reached, jax.random.fold_in(key, update))
@@ -221,6 +223,8 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
                 gloomiest = jnp.argmin(judge(outputs[:, :, None]).risks[:, 0], axis=0)
                 outputs = picked(outputs, gloomiest, axis=1)[:, None]
             after = self.head.distribution(outputs, judge.bounds, ordered=False)
+            if limits:
+                after = after._replace(values=jnp.clip(after.values, *limits))
             return self.head.target(after.backed_up(reward, discount), judge.bounds)
 
         stretches = sample.reward, sample.discount, sample.reached, np.arange(self.updates)
@@ -236,6 +240,13 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
         importance = drawn ** -(1 - (1 - self.priority_correction) * (1 - progress))
         masks = sample.mask * (importance / importance.mean())[:, None]
         return minibatches._replace(masks=masks), (places, errors**self.priority_exponent)
+
+    def _quantile_limits(self, task: Task, model: Ensemble) -> Bounds | None:
+        """An outer quantile follows the most extreme of its targets, so at a discount near 1 it can
+        feed on its own errors without end. Priors, though, must be free to promise more."""
+        if not isinstance(self.head, Quantiles) or self.prior_scale:
+            return None
+        return model.scales.returns or self.possible_returns(task)
 
     def _losses(
         self, task: Task, model: Ensemble, weights: Weights, batch: Minibatches

@@ -59,7 +59,7 @@ def rejax_rate(env):
     steps, started = 20_000, time.perf_counter()
     algorithm = rejax.DQN.create(
         env=env,
-        agent_kwargs={"hidden_layer_sizes": (64, 64), "activation": "relu"},
+        agent_kwargs={"activation": "relu"},  # its layers are always 64 and 64
         total_timesteps=steps,
         eval_freq=steps,
         num_envs=1,

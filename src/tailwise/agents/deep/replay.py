@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Shaped, UInt8
 
 from tailwise.agents.protocol import Task, Transitions
+from tailwise.compiled import one_kernel
 from tailwise.envs.spaces import Observation
 
 TERMINATED, FOLLOWS, FIRST_MEMBER = range(3)
@@ -93,7 +94,7 @@ class Replay(NamedTuple):
 
     def uniform_places(self, key: Array, count: int) -> Int[Array, " batch"]:
         length, environments = self.stored.reward.shape
-        ages, envs = jax.random.bits(key, (2, count), jnp.uint32)
+        ages, envs = one_kernel(lambda key: jax.random.bits(key, (2, count), jnp.uint32))(key)
         age = (ages % jnp.minimum(self.written, length).astype(jnp.uint32)).astype(jnp.int32)
         env = (envs % environments).astype(jnp.int32)
         return jax.lax.optimization_barrier((self.written - 1 - age) % length * environments + env)

@@ -11,31 +11,37 @@ import time
 from measuring import measure, print_heading, print_row, trained
 
 BATCH, BUFFER, WARM_UP = {"dqn": 32, "ddpg": 256}, 50_000, 100
-CONTESTS = [
-    ("dqn", "CartPole-v1", [("stable_baselines3", "CartPole-v1"), ("sbx", "CartPole-v1")]),
-    ("ddpg", "Pendulum-v1", [("stable_baselines3", "Pendulum-v1"), ("sbx", "Pendulum-v1")]),
-    ("dqn", "cartpole", [("stable_baselines3", "CartPole-v1"), ("rejax", "CartPole-v1")]),
+BASELINES = ("stable_baselines3", "sbx")
+CONTESTS = [  # agent, environment, the steps between passes of as many updates, the peers, and any cores
+    ("dqn", "CartPole-v1", 1, BASELINES),
+    ("ddpg", "Pendulum-v1", 1, BASELINES),
+    ("ddpg", "Pendulum-v1", 8, BASELINES),
+    ("dqn", "cartpole", 1, ("stable_baselines3", "rejax")),
+    ("dqn", "cartpole", 1, ("stable_baselines3", "rejax"), {0}),
 ]
 
 
-def tailwise_rate(agent, env):
+def tailwise_rate(agent, env, group):
     settings = {
         "environments": 1,
-        "round_length": 1,
-        "updates": 1,
+        "round_length": group,
+        "updates": group,
         "n_steps": 1,
+        "scale_observations": False,  # the peers scale nothing, and keep their rate constant
+        "track_returns": False,
+        "final_learning_rate": 1,
         "batch_size": BATCH[agent],
         "replay_size": BUFFER,
         "warm_up": WARM_UP,
         "network": {"shared_layers": [64, 64], "member_layers": [], "dueling": False},
-    } | ({"double": False} if agent == "dqn" else {})
-    steps = 300_000 if env == "cartpole" else 20_000
+    } | ({"double": False, "exploration.persistence": 1} if agent == "dqn" else {})
+    steps = 500_000 if env == "cartpole" else 30_000
     run = trained(env, agent, steps=steps, agent_settings=settings, tuned=False, episodes=1)
     first, last = run.metrics[1], run.metrics[-1]
     return (last.steps - first.steps) / (last.seconds - first.seconds), first.seconds
 
 
-def baselines_rate(library, agent, env):
+def baselines_rate(library, agent, env, group):
     started = time.perf_counter()
     model = getattr(importlib.import_module(library), agent.upper())(
         "MlpPolicy",
@@ -44,8 +50,8 @@ def baselines_rate(library, agent, env):
         batch_size=BATCH[agent],
         buffer_size=BUFFER,
         learning_starts=WARM_UP,
-        train_freq=1,
-        gradient_steps=1,
+        train_freq=group,
+        gradient_steps=group,
     ).learn(2 * WARM_UP)
     ready = time.perf_counter()
     model.learn(4000, reset_num_timesteps=False)
@@ -75,20 +81,22 @@ def rejax_rate(env):
     return steps / (time.perf_counter() - ready), ready - started
 
 
-def timed(library, agent, env):
-    measured = measure(sys.executable, __file__, library, agent, env)
-    return *json.loads(measured.output.splitlines()[-1]), measured.peak_gb
-
-
 def main():
-    print_heading("agent", "environment", "library", "steps a second", "ratio", "start, s", "GB")
-    for agent, env, peers in CONTESTS:
+    print_heading(
+        "agent", "environment", "group", "library", "steps a second", "ratio", "start, s", "GB"
+    )
+    for agent, env, group, peers, *pinned in CONTESTS:
         ours = None
-        for library, name in [("tailwise", env), *peers]:
-            rate, start, peak = timed(library, agent, name)
+        for library in ("tailwise", *peers):
+            name = "CartPole-v1" if ours and env == "cartpole" else env
+            measured = measure(
+                sys.executable, __file__, library, agent, name, group, cores=pinned and pinned[0]
+            )
+            rate, start = json.loads(measured.output.splitlines()[-1])
             ratio, ours = f"{ours / rate:.1f}×" if ours else "", ours or rate
+            figures = f"{rate:,.0f}", ratio, f"{start:.1f}", f"{measured.peak_gb:.2f}"
             print_row(
-                agent, f"`{name}`", library, f"{rate:,.0f}", ratio, f"{start:.1f}", f"{peak:.2f}"
+                f"`{agent}`", f"`{name}`" + ", one core" * len(pinned), group, library, *figures
             )
 
 
@@ -96,9 +104,9 @@ if __name__ == "__main__":
     match sys.argv[1:]:
         case []:
             main()
-        case ["tailwise", agent, env]:
-            print(json.dumps(tailwise_rate(agent, env)))
-        case ["rejax", _, env]:
+        case ["tailwise", agent, env, group]:
+            print(json.dumps(tailwise_rate(agent, env, int(group))))
+        case ["rejax", _, env, _]:
             print(json.dumps(rejax_rate(env)))
-        case [library, agent, env]:
-            print(json.dumps(baselines_rate(library, agent, env)))
+        case [library, agent, env, group]:
+            print(json.dumps(baselines_rate(library, agent, env, int(group))))

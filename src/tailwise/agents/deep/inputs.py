@@ -49,8 +49,9 @@ class Moments(NamedTuple):
         variance = (1 - share) * (self.variance + share * shift**2) + share * other.variance
         return Moments(count, self.mean + share * shift, variance)
 
-    def scaled(self, values: Float[Array, "... batch"]) -> Float[Array, "... batch"]:
-        per_deviation = jax.lax.rsqrt(self.variance + (ROUNDING * self.mean) ** 2 + 1e-30)
+    def scaled(self, values: Float[Array, "... batch"], least: float) -> Float[Array, "... batch"]:
+        """`least` is added to the variance."""
+        per_deviation = jax.lax.rsqrt(self.variance + (ROUNDING * self.mean) ** 2 + least)
         deviations = (values - self.mean[..., None]) * per_deviation[..., None]
         return jnp.clip(deviations, -MOST_DEVIATIONS, MOST_DEVIATIONS)
 
@@ -97,12 +98,14 @@ def merged(old: Scaling, new: Scaling) -> Scaling:
 
 def inputs(task: Task, scaling: Scaling, observation: Observation) -> list[Array]:
     """An array of floats for each part. An image has the axes (channel, row, column, batch)."""
+    # The rows of cars are shares of known ranges. Other numbers may be of any size.
+    least = 1e-12 if task.observes_cars else 1e-30
 
     def prepared(part: Part, moments: Moments | None, values: Array) -> Array:
         if part.kind == "labels":
             return _one_hot(part, values)
         values = _pixels(part, values) if part.kind == "image" else values.astype(jnp.float32)
-        return moments.scaled(values) if moments else values
+        return moments.scaled(values, least) if moments else values
 
     return list(map(prepared, task.parts, scaling, observation.parts))
 

@@ -12,7 +12,8 @@ from measuring import measure, print_heading, print_row, trained
 
 BATCH, BUFFER, WARM_UP = {"dqn": 32, "ddpg": 256}, 50_000, 100
 BASELINES = ("stable_baselines3", "sbx")
-CONTESTS = [  # agent, environment, the steps between passes of as many updates, the peers, and any cores
+# Agent, environment, the steps between passes of as many updates, the peers, and any one core.
+CONTESTS = [
     ("dqn", "CartPole-v1", 1, BASELINES),
     ("ddpg", "Pendulum-v1", 1, BASELINES),
     ("ddpg", "Pendulum-v1", 8, BASELINES),

@@ -1,6 +1,6 @@
 """Any Gymnasium vector environment as a stream of whole transitions, in any autoreset mode."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium
 import numpy as np
@@ -34,7 +34,7 @@ class ForeignBatch:
     def __init__(self, envs: VectorEnv[Any, Any, Any], failure: Failure) -> None:
         self.envs, self.failure, self.count = envs, failure, envs.num_envs
         self.mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self._call: Any = getattr(envs.unwrapped, "call", None)
+        self._call = cast("Any", getattr(envs.unwrapped, "call", None))
         lent = isinstance(getattr(envs, "envs", [None])[0], Lent)  # those ask for themselves
         asks = self._call is not None and not lent
         self._asks_masks = asks and all(self._call("has_wrapper_attr", MASK_METHOD))

@@ -41,6 +41,21 @@ def load_policy(path: str | Path) -> AdaptivePolicy:
     return read_saved(path, FORMAT, "a saved minimax policy", _policy)
 
 
+def _stored_problem(problem: Problem) -> dict[str, Any]:
+    mdp, outcomes = problem.mdp, problem.mdp.outcomes
+    model, state, action = np.unravel_index(outcomes.rows, mdp.rewards.shape)
+    columns = {"model": model, "state": state, "action": action}
+    columns |= {"next_state": outcomes.next_state % mdp.states, "reward": outcomes.reward}
+    columns["probability"] = outcomes.probability
+    return {
+        "horizon": problem.horizon,
+        "discount": problem.discount,
+        "start": mdp.labels.states[problem.start],
+        "labels": mdp.labels._asdict(),
+        "outcomes": {name: cells[mdp.allowed[state, action]] for name, cells in columns.items()},
+    }
+
+
 def _policy(stored: dict[str, Any]) -> AdaptivePolicy:
     if "by_step" in stored:
         raise ValueError("it is from `solve` or `plan`. Use tailwise.planning.load_policy.")

@@ -7,7 +7,7 @@ from rich.text import Text
 from tailwise.beliefs import Plan
 from tailwise.beliefs.plans import THIN
 from tailwise.planning import Solution, TabularPolicy
-from tailwise.reports.tabulating import MOST_ROWS, some_of, text_table
+from tailwise.reports.tabulating import MOST_NAMES, MOST_ROWS, some_of, text_table
 from tailwise.risk import Mean
 
 

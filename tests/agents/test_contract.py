@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from probes import BRISK, GAMBLE, SAFE, Aim, Forever, Match, SafeOrGamble, Stake, trained
 
-from tailwise import TD3, InputError, Move, Network, evaluate
+from tailwise import TD3, CrossEntropy, InputError, Move, Network, Policy, evaluate
 from tailwise.agents.protocol import Task
 from tailwise.api.catalogue import AGENTS
 from tailwise.api.resolving import agent_of, described, rebuilt_agent
@@ -13,6 +13,7 @@ from tailwise.runs.ledger import Tally
 
 DISCRETE = ["sentinel", "dqn", "c51", "qr-dqn", "bootstrapped-dqn", "ua-dqn", "reinforce"]
 CONTINUOUS = ["sentinel-ac", "ddpg", "td3", "sampled-q", "reinforce"]
+THOROUGH = {"search": CrossEntropy(samples=24, elites=6, refits=2)}
 
 
 def brisk(name, **changes):
@@ -34,12 +35,11 @@ def test_actions_keep_their_offset_and_large_observations_are_scaled(name):
 
 @pytest.mark.parametrize("name", CONTINUOUS)
 def test_uneven_bounds_are_reached_and_large_rewards_are_scaled(name):
-    policy, _ = trained(
-        Aim(), brisk(name, network=Network(shared_layers=(32,), member_layers=(32,)))
-    )
+    agent = brisk(name, network=Network(shared_layers=(32,), member_layers=(32,)))
+    policy, _ = trained(Aim(), agent.replace(THOROUGH if name == "sampled-q" else {}))
     actions, _ = policy.predict([[-1], [1]])
     assert all(map(Aim().action_space.contains, actions))
-    np.testing.assert_allclose(actions[:, 0], [-1, 1], atol=0.1 if name == "sampled-q" else 0)
+    np.testing.assert_allclose(actions[:, 0], [-1, 1], atol=0.05)
     np.testing.assert_allclose(actions[:, 1], [6, 10], atol=1)
     assert {len(part) for part in jax.tree.leaves(policy.explain([[-1], [1]]))} == {2}
 
@@ -135,3 +135,12 @@ def test_a_quantile_that_has_run_away_is_not_backed_up():
         lambda: policy.agent._minibatches(task, wild, memory.replay, None, jax.random.key(0))
     )
     np.testing.assert_allclose(prepare()[0].targets, 10, rtol=1e-4)
+
+
+def test_an_actor_that_pushes_hard_gives_the_bounds_exactly():
+    task, agent = Task.of(Aim(), 1000), brisk("ddpg")
+    model, _ = jax.jit(lambda: agent.init(task, jax.random.key(0)))()
+    for push, bounds in [(-3.5, [-1, 2]), (0, [0, 6]), (3.5, [1, 10])]:
+        actor = model.actor._replace(weights=model.actor.weights.rescaled(0, push))
+        actions, _ = Policy(agent, task, model._replace(actor=actor)).predict([[0], [1]])
+        assert actions.tolist() == [bounds] * 2

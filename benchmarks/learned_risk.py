@@ -12,6 +12,7 @@ import tailwise
 from tailwise.risk import CVaR
 
 STEPS, ODDS, DISCOUNT = 4, (0.5, 0.8), 0.9
+WIDE = {"environments": 128, "round_length": 8, "batch_size": 256, "target_rate": 0.3}
 LEVELS = (0.1, 0.25, 0.5)
 
 
@@ -41,8 +42,8 @@ def main():
     for head in (tailwise.Categorical(), tailwise.Quantiles()):
         errors = []
         for seed in SEEDS:
-            agent = tailwise.Sentinel(head=head, discount=DISCOUNT)
-            run = trained(Coins(), agent, steps=30_000, seed=seed)
+            agent = tailwise.Sentinel(head=head, discount=DISCOUNT, **WIDE)
+            run = trained(Coins(), agent, steps=150_000, seed=seed)
             told = run.policy.explain([0, 0])
             learned = [
                 (CVaR(level)(told.values, told.masses) * told.member_weights).sum(axis=-1)

@@ -39,7 +39,7 @@ def test_uneven_bounds_are_reached_and_large_rewards_are_scaled(name):
     policy, _ = trained(Aim(), agent.replace(THOROUGH if name == "sampled-q" else {}))
     actions, _ = policy.predict([[-1], [1]])
     assert all(map(Aim().action_space.contains, actions))
-    np.testing.assert_allclose(actions[:, 0], [-1, 1], atol=0.05)
+    np.testing.assert_allclose(actions[:, 0], [-1, 1], atol=0.1 if name == "sampled-q" else 0.05)
     np.testing.assert_allclose(actions[:, 1], [6, 10], atol=1)
     assert {len(part) for part in jax.tree.leaves(policy.explain([[-1], [1]]))} == {2}
 

@@ -25,6 +25,8 @@ Features = Float[Array, "feature batch"]
 SMALLEST_MAP = 6
 """Convolutions stop shrinking a side of an image at this many cells."""
 LARGE_IMAGE = 48
+SMALL_LAYER = 64 * 64
+"""Up to this many weights, one input needs no matrix product, so acting fits in one kernel."""
 
 
 class Layer(NamedTuple):
@@ -34,7 +36,7 @@ class Layer(NamedTuple):
     bias: Float[Array, "*member out 1"]
 
     def __call__(self, inputs: Array) -> Array:
-        if inputs.shape[-1] == 1:  # with no matrix product, acting fits in one kernel
+        if inputs.shape[-1] == 1 and self.weight.size <= SMALL_LAYER:
             return (self.weight * inputs.swapaxes(-1, -2)).sum(-1, keepdims=True) + self.bias
         if inputs.ndim < self.weight.ndim:  # members that share their input share one product
             products = self.weight.reshape(-1, len(inputs)) @ inputs

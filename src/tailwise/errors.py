@@ -1,13 +1,25 @@
 """The error that users see."""
 
 import difflib
+import importlib
 import numbers
 from collections.abc import Iterable
+from types import ModuleType
 from typing import Any
 
 
 class InputError(ValueError):
     """Something the user gave is wrong. The message names it and says how to mend it."""
+
+
+def extra(module: str, name: str) -> ModuleType:
+    """Import a module that the optional extra `name` installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f'this needs {module}. In a clone of Tailwise, run: pip install ".[{name}]"'
+        ) from None
 
 
 def suggestion(word: str, known: Iterable[str], otherwise: Iterable[str] = ()) -> str:

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Shaped
 from pydantic import Field, PositiveInt
@@ -128,6 +129,13 @@ class Agent(Settings, Generic[Model, Memory, Batch]):
     @abstractmethod
     def explain(self, task: Task, model: Model, observation: Observation) -> Any:
         """The reasons for `decide`'s actions: a named tuple of arrays, the batch first in each."""
+
+    def assess(
+        self, task: Task, model: Model, observation: Observation
+    ) -> tuple[Actions, Float[Array, " env"]]:
+        """`decide`'s actions, and how far an ensemble's members disagree on each observation."""
+        actions = self.decide(task, model, observation)
+        return actions, jnp.zeros(len(actions), jnp.float32)
 
     def next_replan(self, task: Task, rounds: int) -> int | None:
         """After which round, later than this one, `replan` is next called."""

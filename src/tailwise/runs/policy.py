@@ -33,7 +33,7 @@ class Policy:
 
     def __init__(self, agent: Agent[Any, Any, Any], task: Task, model: Any) -> None:
         self.agent, self.task, self.model = agent, task, jax.device_put(model)
-        self._decide, self._explain, self._explore = _programs(agent, task)
+        self._decide, self._assess, self._explain, self._explore = _programs(agent, task)
         self._random = np.random.default_rng()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -63,6 +63,13 @@ class Policy:
             )
         actions = self.task.actions.to_env(actions)
         return actions[0] if single else actions, None
+
+    def assess(self, observation: Any, action_masks: Any = None) -> tuple[Any, Any]:
+        """The best action, and the members' disagreement, as one number for each observation."""
+        batch, single = self._checked(observation, action_masks, needs_masks=self.task.masked)
+        actions, disagreement = self._in_pieces(self._assess, batch)
+        actions = self.task.actions.to_env(actions)
+        return (actions[0], disagreement[0]) if single else (actions, disagreement)
 
     def explain(self, observation: Any) -> Any:
         """For each action: its return distribution, both risks, and the members' disagreement."""
@@ -146,7 +153,7 @@ def _checked_part(part: Part, observation: Any) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=32)
-def _programs(agent: Agent[Any, Any, Any], task: Task) -> tuple[Any, Any, Any]:
+def _programs(agent: Agent[Any, Any, Any], task: Task) -> tuple[Any, ...]:
     """They take the model as an argument, so the policies of one run share them."""
 
     def explore(model: Any, observation: Any, seed: Any) -> Any:
@@ -155,8 +162,8 @@ def _programs(agent: Agent[Any, Any, Any], task: Task) -> tuple[Any, Any, Any]:
         situation = Situation(observation, np.ones(count, bool), mood, jax.numpy.ones(()))  # type: ignore[arg-type]
         return agent.act(task, model, situation, jax.random.key(seed)).action
 
-    decide, explain = (functools.partial(method, task) for method in (agent.decide, agent.explain))
-    return jit(decide), jit(explain), jit(explore)
+    methods = agent.decide, agent.assess, agent.explain
+    return *(jit(functools.partial(method, task)) for method in methods), jit(explore)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from tailwise.compiled import jit
-from tailwise.driving.highway import Road
+from tailwise.driving.road import Road
 from tailwise.driving.vehicles import Cars
 
 TOLERANCE = 1e-3
@@ -34,6 +34,8 @@ def copy_cars(oracle, physics_rate):
                 struck=car.impact is not None,
                 push_x=push[0],
                 push_y=push[1],
+                number=len(rows),
+                driver_type=0,
             )
         )
     return np.array(rows, np.float32).T, ego.position[0]

@@ -47,9 +47,12 @@ from .api.training import resume as resume
 from .api.training import train as train
 from .api.transferring import transfer_model as transfer_model
 from .driving.drivers import Drivers as Drivers
+from .driving.drivers import Mix as Mix
 from .driving.highway import Highway as Highway
 from .driving.highway import HighwayFast as HighwayFast
 from .driving.highway import Rewards as Rewards
+from .driving.observation import Sensors as Sensors
+from .driving.scenario import Scenario as Scenario
 from .envs.cartpole import CartPole as CartPole
 from .envs.chains import Chain as Chain
 from .envs.chains import DoubleLoop as DoubleLoop

@@ -8,8 +8,8 @@ import tailwise
 from tailwise import Highway, HighwayFast
 from tailwise.compiled import jit
 from tailwise.driving.collisions import collide
-from tailwise.driving.highway import Action, Road
 from tailwise.driving.neighbours import sort_along_road
+from tailwise.driving.road import Action, Road
 from tailwise.driving.vehicles import Cars
 
 KEY = jax.random.key(0)

@@ -3,6 +3,9 @@
 ENVIRONMENTS = {
     "highway": "tailwise.driving.highway:Highway",
     "highway-fast": "tailwise.driving.highway:HighwayFast",
+    "highway-stalled-car": "tailwise.driving.highway:StalledCar",
+    "highway-cut-in": "tailwise.driving.highway:CutIn",
+    "highway-hard-brake": "tailwise.driving.highway:HardBrake",
     "bandit": "tailwise.envs.bandit:Bandit",
     "cartpole": "tailwise.envs.cartpole:CartPole",
     "lqr": "tailwise.envs.lqr:LQR",

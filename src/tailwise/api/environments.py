@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -19,7 +20,7 @@ from tailwise.envs.lending import TESTED, Lent
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, suggestion
 from tailwise.runs.folder import NamedEnvironment
-from tailwise.settings import class_path, nest
+from tailwise.settings import class_path, nest, read_toml
 
 FUNCTION = "function"
 """How a run stores a failure rule that is the user's own code."""
@@ -239,7 +240,21 @@ def _keywords(stored: Mapping[str, Any], changes: Mapping[str, Any] | None) -> d
     return keywords
 
 
+def _read_road(file: Path) -> Environment[Any]:
+    """A scenario file: the name of a `road`, and any of that road's settings."""
+    settings = read_toml(file)
+    road = str(settings.pop("road", "highway-fast"))
+    if road not in ENVIRONMENTS:
+        raise InputError(f"{file}: there is no road {road!r}. {suggestion(road, ENVIRONMENTS)}")
+    try:
+        return built_in(road)(**nest(settings))
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
 def _native_source(env: Any) -> Any:
+    if isinstance(env, Path) or (isinstance(env, str) and env.lower().endswith(".toml")):
+        return _read_road(Path(env))
     if isinstance(env, str):
         name = env.removeprefix("tailwise/").removesuffix("-v0") if "/" in env else env
         env = built_in(name) if name in ENVIRONMENTS else from_module(env)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
@@ -19,7 +20,7 @@ from tailwise.api.environments import (
     source_of_run,
 )
 from tailwise.api.loading import load
-from tailwise.driving.highway import Action, Highway
+from tailwise.driving.road import Action, Driving
 from tailwise.envs.failures import FailureTest
 from tailwise.envs.foreign import ForeignBatch
 from tailwise.envs.spaces import Spaces
@@ -111,7 +112,7 @@ def score(
 
 def reference_policies(source: Source) -> tuple[str, ...]:
     """The names of the fixed policies that make sense on an environment."""
-    return REFERENCE_POLICIES if isinstance(source, Highway) else ("random",)
+    return REFERENCE_POLICIES if isinstance(source, Driving) else ("random",)
 
 
 def _source_for_run(
@@ -129,15 +130,19 @@ def _source_for_run(
 def _reference(name: str, envs: Any, seed: int, cleanup: contextlib.ExitStack) -> Predictor:
     if name == "random":
         return RandomPolicy(batch_space(envs.single_action_space, envs.num_envs), seed)
-    if envs.single_action_space != Highway().action_space:
-        raise InputError(f"the {name} policy needs a road with the five driving actions.")
+    roads = [env.unwrapped for env in getattr(envs.unwrapped, "envs", [envs])]
+    native = getattr(roads[0], "native", None)
+    if not isinstance(native, Driving):
+        if envs.single_action_space != gymnasium.spaces.Discrete(len(Action)):
+            raise InputError(f"the {name} policy needs a road with the five driving actions.")
+        if name == "idm":
+            raise InputError("the idm policy needs a built-in road. Try --env highway-fast.")
+        return FixedPolicy(Driving.fixed_actions[name])
     if name == "idm":
-        for road in (env.unwrapped for env in getattr(envs.unwrapped, "envs", [envs])):
-            if not isinstance(getattr(road, "native", None), Highway):
-                raise InputError("the idm policy needs a built-in road. Try --env highway-fast.")
+        for road in roads:
             cleanup.callback(setattr, road, "inputs", road.inputs)
             road.inputs = road.inputs | {"autopilot": True}
-    return FixedPolicy(Action.SLOWER if name == "brake" else Action.IDLE)
+    return FixedPolicy(native.fixed_actions["idle" if name == "idm" else name])
 
 
 def _refuse_other_spaces(policy: Policy, batch: ForeignBatch) -> None:

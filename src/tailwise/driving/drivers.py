@@ -1,6 +1,6 @@
 """How traffic drives: the intelligent driver model (IDM) sets the pace, and MOBIL the lane."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from tailwise.driving.vehicles import (
     nearest_lane,
     nonzero,
 )
-from tailwise.settings import NonNegative, Positive, SettingError, Settings
+from tailwise.settings import NonNegative, Positive, SettingError, Settings, Share
 
 OCCUPIED_WITHIN = 3.0  # m from a lane's centre
 SLOWEST_LANE_CHANGE = 1.0  # m/s
@@ -55,8 +55,58 @@ class Drivers(Settings):
         return self
 
 
-Habits = dict[str, Float[Array, " batch"]]
-"""The settings of `Drivers`, with a value for each episode."""
+class Mix(Settings):
+    """The share of traffic that is of each type. The rest are normal, and no type is observed."""
+
+    timid: Share = 0.0
+    aggressive: Share = 0.0
+    inattentive: Share = 0.0
+
+    @model_validator(mode="after")
+    def _shares_fit(self) -> Self:
+        if (total := self.timid + self.aggressive + self.inattentive) > 1 + 1e-9:
+            raise SettingError("timid", f"with the other two types it totals {total:g}, over 1.")
+        return self
+
+
+TYPES = ("normal", *Mix.model_fields)
+TRAITS = {
+    # The factor for a timid, an aggressive and an inattentive driver.
+    "desired_speed": (0.92, 1.15, 1.0),
+    "acceleration": (0.7, 1.3, 1.0),
+    "comfortable_braking": (0.7, 1.2, 2.0),
+    "time_headway": (1.3, 0.5, 0.7),
+    "lane_change_gain": (3.0, 0.25, 1.0),
+    "imposed_braking": (0.5, 3.0, 15.0),
+}
+Habits = dict[str, Float[Array, "#car batch"]]
+"""The settings of `Drivers`, with a value for each episode, or for each of its cars."""
+
+
+def by_type(cars: Cars, normal: Any, *others: Any) -> PerCar:
+    """For each car, the value for its driver's type, in the order of `TYPES`."""
+    return jnp.select([cars.driver_type == 1 + i for i in range(len(others))], others, normal)
+
+
+def with_types(cars: Cars, conditions: dict[str, Any], key: Array) -> Cars:
+    """Draw the type of every driver but the ego car's."""
+    if "mix" not in conditions:
+        return cars
+    ends = jnp.cumsum(jnp.stack([conditions["mix"][name] for name in TYPES[1:]]), axis=0)
+    passed = (jax.random.uniform(key, cars.x.shape, jnp.float32) >= ends[:, None]).sum(axis=0)
+    cars = cars._replace(driver_type=(1 - cars.ego) * ((passed + 1) % len(TYPES)))
+    pace = by_type(cars, 1.0, *TRAITS["desired_speed"])
+    return cars._replace(desired_speed=cars.desired_speed * pace)
+
+
+def habits_of(cars: Cars, conditions: dict[str, Any]) -> Habits:
+    habits: Habits = conditions["drivers"]
+    if "mix" not in conditions:
+        return habits
+    return {
+        name: value * by_type(cars, 1.0, *TRAITS[name]) if name in TRAITS else value
+        for name, value in habits.items()
+    }
 
 
 class Leader(NamedTuple):

@@ -1,7 +1,7 @@
 """Cars, and how they move and steer."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -15,6 +15,7 @@ LANE_WIDTH = 4.0  # m
 SPEED_LIMIT = 30.0  # m/s
 LENGTH, WIDTH = 5.0, 2.0  # m
 TOP_SPEED = 40.0  # m/s
+LONGEST_MOVE = 50.0  # m in a physics step; a car that goes further has left and come back
 
 SPEED_RESPONSE = 0.6  # s
 LATERAL_RESPONSE = 0.6  # s
@@ -48,6 +49,26 @@ class Cars(NamedTuple):
     """The car will be hit, and pushed by `push_x` and `push_y`, during the next physics step."""
     push_x: PerCar
     push_y: PerCar
+    number: PerCar
+    """Which car this is, wherever it stands in the order."""
+    driver_type: PerCar
+    """Its place in `drivers.TYPES`."""
+
+    @classmethod
+    def in_lanes(
+        cls, x: PerCar, lane: PerCar, speed: PerCar, exponent: PerCar | float, first_number: int = 0
+    ) -> "Cars":
+        """Normal drivers in the middle of their lanes, at their desired speeds."""
+        zero = jnp.zeros_like(x)
+        return cls(*[zero] * len(cls._fields))._replace(
+            x=x,
+            y=lane * LANE_WIDTH,
+            speed=speed,
+            target_lane=lane,
+            desired_speed=speed,
+            exponent=zero + exponent,
+            number=zero + first_number + jnp.arange(len(x))[:, None],
+        )
 
     def of_ego(self, values: PerCar) -> Float[Array, " batch"]:
         """The ego car's entry in each episode."""
@@ -74,6 +95,24 @@ class Motion(NamedTuple):
     @property
     def vy(self) -> PerCar:
         return self.speed * self.sin
+
+
+def between(low: Any, high: Any, share: Array) -> Array:
+    return low + (high - low) * share
+
+
+def on_the_way(before: Cars, after: Cars, share: Float[Array, ""]) -> Cars:
+    """The cars of `before`, a `share` of the way through the physics step that led to `after`."""
+    same = before.number[:, None] == after.number
+    x, y, heading, speed = (jnp.sum(same * field, axis=1) for field in after[:4])
+    reappears = jnp.abs(x - before.x) + jnp.abs(y - before.y) > LONGEST_MOVE
+    share = jnp.where(reappears, 0, share)
+    return before._replace(
+        x=between(before.x, x, share),
+        y=between(before.y, y, share),
+        heading=before.heading + share * trig.wrap(heading - before.heading),
+        speed=between(before.speed, speed, share),
+    )
 
 
 def nearest_lane(y: Array, lanes: int) -> Array:

@@ -61,6 +61,8 @@ class Environment(Settings, Generic[State]):
     meaningful order, with presence in the first column. A network can pool over such rows."""
     inputs: ClassVar[dict[str, Any]] = {}
     """Keyword inputs that `advance` takes besides the action, with their defaults."""
+    plausible: ClassVar[dict[str, tuple[float, float]]] = {}
+    """The box that a stress test searches: the range of each setting, by its dotted key."""
 
     @property
     @abstractmethod
@@ -115,6 +117,13 @@ class Environment(Settings, Generic[State]):
     def steps_per_second(self) -> int:
         """The rate at which frames, one a step, play at true speed."""
         return 1
+
+    def during(
+        self, state: State, action: Shaped[Array, "batch ..."], key: Array, count: int
+    ) -> State | None:
+        """For smooth video: the states at `count` even moments of the step that `advance` takes,
+        from its start, along a new first axis. `None` if there is nothing between steps."""
+        return None
 
     def render(self, state: State, index: int = 0) -> UInt8[np.ndarray, "height width 3"]:
         """A picture of one episode of the batch."""

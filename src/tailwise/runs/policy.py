@@ -170,11 +170,11 @@ def _programs(agent: Agent[Any, Any, Any], task: Task) -> tuple[Any, ...]:
 class FixedPolicy:
     """The same action at every step."""
 
-    action: int
+    action: Any
 
     def predict(self, observation: Any, *, deterministic: bool = True) -> tuple[Any, None]:
         """Takes a batch."""
-        return np.full(len(observation), self.action), None
+        return np.full((len(observation), *np.shape(self.action)), self.action), None
 
 
 class RandomPolicy:

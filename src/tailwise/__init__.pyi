@@ -41,11 +41,14 @@ from .api.minimax import solve_minimax as solve_minimax
 from .api.planning import plan as plan
 from .api.regret import compare_bandits as compare_bandits
 from .api.solving import solve as solve
+from .api.stressing import Stress as Stress
+from .api.stressing import stress as stress
 from .api.training import Progress as Progress
 from .api.training import Run as Run
 from .api.training import resume as resume
 from .api.training import train as train
 from .api.transferring import transfer_model as transfer_model
+from .driving.adversary import Adversary as Adversary
 from .driving.drivers import Drivers as Drivers
 from .driving.drivers import Mix as Mix
 from .driving.highway import Highway as Highway

@@ -133,7 +133,7 @@ class Agent(Settings, Generic[Model, Memory, Batch]):
     def assess(
         self, task: Task, model: Model, observation: Observation
     ) -> tuple[Actions, Float[Array, " env"]]:
-        """`decide`'s actions, and how far an ensemble's members disagree on each observation."""
+        """`decide`'s actions, and how far an ensemble's members disagree on each."""
         actions = self.decide(task, model, observation)
         return actions, jnp.zeros(len(actions), jnp.float32)
 

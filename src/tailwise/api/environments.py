@@ -167,6 +167,12 @@ def native_environment(
     return made
 
 
+def with_changes(source: Source, changes: Mapping[str, Any]) -> Source:
+    if isinstance(source, Foreign):
+        return dataclasses.replace(source, settings=_keywords(source.settings, changes))
+    return source.replace(changes)
+
+
 def described_native(env: Environment[Any]) -> NamedEnvironment:
     return NamedEnvironment(**dict(described(env)))
 

@@ -1,10 +1,11 @@
 """`evaluate`: any policy on any environment."""
 
 import contextlib
+import dataclasses
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
@@ -25,7 +26,8 @@ from tailwise.envs.failures import FailureTest
 from tailwise.envs.foreign import ForeignBatch
 from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError, check_whole
-from tailwise.runs.evaluation import Evaluation, native_batch, play_episodes
+from tailwise.runs.evaluation import Episodes, Evaluation, native_batch, play_episodes
+from tailwise.runs.fallback import Backup, WithFallback
 from tailwise.runs.folder import NamedEnvironment, RunFolder
 from tailwise.runs.policy import FixedPolicy, Policy, Predictor, RandomPolicy
 
@@ -40,6 +42,7 @@ def evaluate(
     *,
     episodes: int | None = None,
     seed: int = 0,
+    fallback: bool | Predictor = False,
     env_settings: Mapping[str, Any] | None = None,
     failure: str | FailureTest | None = None,
     encoder: Any = None,
@@ -49,70 +52,155 @@ def evaluate(
 
     Args:
         policy: A run folder, the name of a reference policy, or anything with a batched `predict`.
-        env: A built-in name, a native environment, or a Gymnasium id, environment, factory or
-            vector environment. A run folder defaults to the environment that it was trained on,
-            with the run's settings; a built-in name means that environment's defaults.
+        env: A built-in name, a scenario file, a native environment, or a Gymnasium id, environment,
+            factory or vector environment. A run folder defaults to the environment that it was
+            trained on, with the run's settings; a built-in name means that environment's defaults.
         episodes: 2,000 by default on a native environment, and 100 on any other.
         seed: Policies that are given the same seed and number of episodes meet the same starts.
+        fallback: Whether the road's autopilot takes the decisions that the policy hands over; or
+            a policy of your own to take them, in any environment.
         env_settings: Changes to a native environment, or keywords for `gymnasium.make`.
         failure: What counts as one in a Gymnasium environment, as for `train`. A run folder
             defaults to the rule that it was trained with.
         encoder: The class of a run's encoder, if that is your own.
         on_progress: Called with the episodes finished and their total.
     """
-    check_whole("seed", seed, 0, 2**32 - 1)
-    if episodes is not None:
-        check_whole("episodes", episodes, 1, MOST_EPISODES)
-    if isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES:
-        source = _source_for_run(RunFolder(policy).record().env, env, env_settings, failure)
-        policy = load(policy, encoder=encoder)
-    elif env is None:
-        raise InputError("name the environment to evaluate on, as in --env highway-fast.")
-    elif not isinstance(policy, str) and not hasattr(policy, "predict"):
-        raise InputError(f"{policy!r:.80} is not a policy: it has no `predict` method.")
-    else:
-        source = source_of(env, env_settings, failure)
-    alone = isinstance(policy, Policy) and policy.agent.environments == 1
-    return score(policy, source, episodes, int(seed), on_progress, alone=alone)
+    match = Match.of(policy, env, seed, episodes, env_settings, failure, encoder, fallback)
+    return match.score(episodes, int(seed), on_progress)
 
 
-def score(
-    policy: Predictor | str | Path,
-    source: Source,
-    episodes: int | None = None,
-    seed: int = 0,
-    on_progress: Callable[[int, int], None] | None = None,
-    *,
-    alone: bool,
-    can_fail: bool = False,
-) -> Evaluation:
-    """An environment that was trained on `alone` may be one of which no second can be made."""
-    count = int(episodes or (FOREIGN_EPISODES if isinstance(source, Foreign) else NATIVE_EPISODES))
-    with contextlib.ExitStack() as cleanup:
-        if isinstance(source, Foreign):
-            copies = 1 if alone else min(FOREIGN_COPIES, count)
-            batch = cleanup.enter_context(source.opened()).batch(copies)
+class Played(NamedTuple):
+    episodes: Episodes
+    rule: str | None
+    """The user's rule for what counts as a failure."""
+    handed_over: int | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Match:
+    """A policy, or the name of a reference policy, and where it is to play."""
+
+    policy: Predictor | str
+    source: Source
+    fallback: bool | Predictor = False
+    alone: bool = False
+    """The environment was trained on alone, and may be one of which no second can be made."""
+    is_as_trained: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        policy: Predictor | str | Path,
+        env: Any,
+        seed: int,
+        episodes: int | None,
+        env_settings: Mapping[str, Any] | None,
+        failure: str | FailureTest | None,
+        encoder: Any,
+        fallback: bool | Predictor,
+    ) -> Self:
+        """From the arguments of `evaluate`, which it checks."""
+        check_whole("seed", seed, 0, 2**32 - 1)
+        if episodes is not None:
+            check_whole("episodes", episodes, 1, MOST_EPISODES)
+        as_trained = False
+        if isinstance(policy, Path) or (
+            isinstance(policy, str) and policy not in REFERENCE_POLICIES
+        ):
+            stored = RunFolder(policy).record().env
+            source = _source_for_run(stored, env, env_settings, failure)
+            as_trained = (env is None or is_same(stored, env)) and not (env_settings or failure)
+            policy = load(policy, encoder=encoder)
+        elif env is None:
+            raise InputError("name the environment to evaluate on, as in --env highway-fast.")
+        elif not isinstance(policy, str) and not hasattr(policy, "predict"):
+            raise InputError(f"{policy!r:.80} is not a policy: it has no `predict` method.")
         else:
-            batch = native_batch(source, count)
-        if isinstance(policy, str | Path):
-            policy = _reference(str(policy), batch.envs, seed, cleanup)
-        if isinstance(policy, Policy):
-            _refuse_other_spaces(policy, batch)
-        report = on_progress or (lambda *_: None)
-        played = play_episodes(policy, batch, count, seed, lambda done: report(done, count))
-    rule = batch.failure.spelling
-    if rule and not can_fail and np.isnan(played.failed).all():
-        warnings.warn(
-            f"no step's info had the key of {rule}, so no episode counts as a failure. "
-            "Check its spelling.",
-            stacklevel=3,
-        )
-    return Evaluation.of(played, can_fail=can_fail or rule is not None)
+            source = source_of(env, env_settings, failure)
+        if fallback is not False:
+            _check_fallback(policy, source, fallback)
+        alone = isinstance(policy, Policy) and policy.agent.environments == 1
+        return cls(policy, source, fallback, alone, as_trained)
+
+    def on(self, source: Source) -> Self:
+        return dataclasses.replace(self, source=source, is_as_trained=False)
+
+    def score(
+        self,
+        episodes: int | None = None,
+        seed: int = 0,
+        on_progress: Callable[[int, int], None] | None = None,
+        *,
+        can_fail: bool = False,
+    ) -> Evaluation:
+        default = FOREIGN_EPISODES if isinstance(self.source, Foreign) else NATIVE_EPISODES
+        count, report = int(episodes or default), on_progress or (lambda *_: None)
+        played, rule, handed_over = self.play(count, seed, lambda done: report(done, count))
+        if rule and not can_fail and np.isnan(played.failed).all():
+            warnings.warn(
+                f"no step's info had the key of {rule}, so no episode counts as a failure. "
+                "Check its spelling.",
+                stacklevel=3,
+            )
+        return Evaluation.of(played, can_fail=can_fail or rule is not None, handed_over=handed_over)
+
+    def play(
+        self,
+        count: int,
+        seed: int,
+        on_progress: Callable[[int], None] = lambda finished: None,
+        conditions: Mapping[str, np.ndarray] | None = None,
+    ) -> Played:
+        """On a road, `conditions` may give each episode its own."""
+        with contextlib.ExitStack() as cleanup:
+            if isinstance(self.source, Foreign):
+                copies = 1 if self.alone else min(FOREIGN_COPIES, count)
+                batch = cleanup.enter_context(self.source.opened()).batch(copies)
+            else:
+                batch = native_batch(self.source, count)
+            policy: Any = self.policy
+            if isinstance(policy, str):
+                policy = _reference(policy, batch.envs, seed, cleanup)
+            if isinstance(policy, Policy):
+                _refuse_other_spaces(policy, batch)
+            if self.fallback is not False:
+                policy = WithFallback(policy, _backup(self.fallback, batch.envs))
+            episodes = play_episodes(policy, batch, count, seed, on_progress, conditions)
+        handed_over = policy.handed_over if isinstance(policy, WithFallback) else None
+        return Played(episodes, batch.failure.spelling, handed_over)
 
 
 def reference_policies(source: Source) -> tuple[str, ...]:
     """The names of the fixed policies that make sense on an environment."""
     return REFERENCE_POLICIES if isinstance(source, Driving) else ("random",)
+
+
+def _check_fallback(policy: Any, source: Source, fallback: Any) -> None:
+    if not isinstance(policy, Policy):
+        raise InputError("only a trained policy can hand over to a fallback. Name a run.")
+    policy.hands_over(0.0)
+    if fallback is True and not isinstance(source, Driving):
+        raise InputError(
+            "the autopilot exists only on the built-in roads. Elsewhere, pass a policy of your own "
+            "as fallback=, or act on policy.explain(observation).hand_over."
+        )
+    if fallback is not True and not hasattr(fallback, "predict"):
+        raise InputError(
+            f"fallback must be True, or have a `predict` method; got {fallback!r:.80}."
+        )
+
+
+def _backup(fallback: Any, envs: Any) -> Backup:
+    def autopilot(observation: Any, actions: np.ndarray, flags: np.ndarray) -> np.ndarray:
+        envs.inputs["autopilot"] = flags
+        return actions
+
+    def other_policy(observation: Any, actions: np.ndarray, flags: np.ndarray) -> np.ndarray:
+        if flags.any():
+            actions[flags] = np.asarray(fallback.predict(observation, deterministic=True)[0])[flags]
+        return actions
+
+    return autopilot if fallback is True else other_policy
 
 
 def _source_for_run(

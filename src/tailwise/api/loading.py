@@ -9,6 +9,7 @@ from tailwise.agents.protocol import Agent
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.errors import InputError
 from tailwise.runs.checkpoints import load_tree
+from tailwise.runs.fallback import saved_threshold
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Policy
 
@@ -26,5 +27,7 @@ def load(
             f"tailwise train --resume {run}"
         )
     model, _ = jax.eval_shape(lambda: learner.init(record.task, jax.random.key(0)))
-    stored, _ = load_tree(folder.checkpoint, {"model": model})
-    return Policy(learner, record.task, stored["model"])
+    stored, saved = load_tree(folder.checkpoint, {"model": model})
+    return Policy(
+        learner, record.task, stored["model"], saved_threshold(folder, int(saved["steps"]))
+    )

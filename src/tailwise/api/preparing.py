@@ -14,6 +14,8 @@ from tailwise.api.environments import Foreign, Opened, Source, described_native
 from tailwise.api.resolving import agent_of, described, name_of, section, with_encoder_made
 from tailwise.api.tuning import tuned_settings
 from tailwise.compiled import thread_count
+from tailwise.driving.adversary import Adversary, Contested
+from tailwise.driving.road import Driving
 from tailwise.envs.foreign import ForeignBatch
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, check_whole
@@ -21,7 +23,7 @@ from tailwise.runs.folder import Record, current_versions
 from tailwise.runs.host_loop import HostLoop
 from tailwise.runs.loop import Loop
 from tailwise.runs.native_loop import NativeLoop
-from tailwise.settings import SettingError, dotted
+from tailwise.settings import SettingError, dotted, nest
 
 MOST_STEPS = 2 * 10**9
 
@@ -35,8 +37,10 @@ def prepare_new(
     steps: int | None,
     seed: int,
     tuned: bool,
+    robust: bool | Mapping[str, Any] | Adversary = False,
 ) -> tuple[Record, Loop]:
     """Anything that cannot work is refused here, before a folder is made."""
+    adversary = None if robust is False else _adversary(robust, source)
     env = cleanup.enter_context(source.opened()) if isinstance(source, Foreign) else source
     is_box = isinstance(env.action_space, gymnasium.spaces.Box)
     chosen = agent_of(agent or DEFAULT_AGENTS["continuous" if is_box else "discrete"])
@@ -65,6 +69,7 @@ def prepare_new(
             for k, v in dotted(used).items()
             if settings.get(k) == v and k not in dotted(changes)
         },
+        robust=adversary,
         task=task,
         seed=seed,
         threads=thread_count(),
@@ -87,6 +92,13 @@ def prepare_again(
             f"{task}, or differs in its action masks."
         )
     return _loop(batch, agent, record)
+
+
+def _adversary(given: Any, source: Source) -> Adversary:
+    with section("robust"):
+        if isinstance(given, Mapping):
+            given = Adversary(**nest(given))
+        return (given if isinstance(given, Adversary) else Adversary()).against(source)
 
 
 def _names(env: Environment[Any] | Opened) -> list[str | None]:
@@ -120,6 +132,8 @@ def _loop(
         loop = HostLoop(player, agent, record.task)
     else:
         two_cores = record.threads > 1 and jax.default_backend() == "cpu"
+        if record.robust and isinstance(player, Driving):
+            player = Contested(road=player, adversary=record.robust)
         loop = NativeLoop(player, agent, record.task, two_cores=two_cores)
     loop.refuse_if_too_large()
     return loop

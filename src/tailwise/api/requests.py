@@ -1,4 +1,4 @@
-"""A call of `train` or `evaluate` as data: a settings file, `KEY=VALUE` changes and options."""
+"""A call of `train`, `evaluate` or `stress` as data: a settings file, changes and options."""
 
 import re
 import tomllib
@@ -11,6 +11,7 @@ from tailwise.errors import InputError, suggestion
 from tailwise.settings import SettingError, Settings, nest, read_toml
 
 if TYPE_CHECKING:
+    from tailwise.api.stressing import Stress
     from tailwise.api.training import Run
     from tailwise.runs.evaluation import Evaluation
 
@@ -41,6 +42,8 @@ class _Request(Settings):
                 place = f"agent.{key}" if key in ("risk", "epistemic_risk") else key
             if place.partition(".")[0] not in cls.model_fields:
                 raise cls._unknown(key)
+            if key == "robust" and value is True and isinstance(merged.get(key), dict):
+                continue  # the adversary's settings already say so
             merged = nest(merged, {place: value})
         return cls(**merged)
 
@@ -61,6 +64,7 @@ class TrainRequest(_Request):
     steps: int | None = None
     out: Path | None = None
     tuned: bool = True
+    robust: bool | dict[str, Any] = False
 
     def train(self, on_progress: Any = None) -> "Run":
         (env, env_settings), (agent, agent_settings) = _named(self.env), _named(self.agent)
@@ -80,26 +84,49 @@ class TrainRequest(_Request):
             agent_settings=agent_settings,
             failure=self.failure,
             tuned=self.tuned,
+            robust=self.robust,
             episodes=self.episodes,
             on_progress=on_progress,
         )
 
 
 class EvaluateRequest(_Request):
+    fallback: bool = False
+
     def evaluate(self, run: str, on_progress: Any = None) -> "Evaluation":
         from tailwise.api.evaluating import evaluate
 
+        return evaluate(run, **self.keywords(), on_progress=on_progress)
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of `evaluate`, and of the calls that extend it."""
         env, settings = _named(self.env)
-        return evaluate(
-            run,
-            env,
-            episodes=self.episodes,
-            seed=self.seed,
-            env_settings=settings,
-            failure=self.failure,
-            encoder=self.encoder,
-            on_progress=on_progress,
-        )
+        return dict(self) | {"env": env, "env_settings": settings}
+
+
+class StressRequest(EvaluateRequest):
+    box: dict[str, Any] | None = None
+    search_episodes: int | None = None
+
+    def stress(self, run: str, plot: Path | None, on_progress: Any = None) -> "Stress":
+        from tailwise.api.stressing import stress
+
+        return stress(run, **self.keywords(), plot=plot, on_progress=on_progress)
+
+
+def range_change(given: str) -> str:
+    """
+    >>> range_change("mix.timid=0:.5")
+    'box.mix.timid=[0.0, 0.5]'
+    """
+    key, _, ends = given.partition("=")
+    try:
+        low, high = map(float, re.split("[:,]", ends.strip("[] ")))
+    except ValueError:
+        raise InputError(
+            f"cannot read --box {given!r}. Write KEY=LOW:HIGH, as in density=1:1.5."
+        ) from None
+    return f"box.{key.strip()}=[{low}, {high}]"
 
 
 def _named(section: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:

@@ -15,15 +15,18 @@ import jax
 
 from tailwise.agents.protocol import Agent
 from tailwise.api.environments import Source, source_of, source_of_run
-from tailwise.api.evaluating import MOST_EPISODES, reference_policies, score
+from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
 from tailwise.api.preparing import prepare_again, prepare_new
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.api.tuning import tuned_notice
 from tailwise.compiled import thread_count
+from tailwise.driving.adversary import Adversary, Contested
 from tailwise.envs.failures import FailureTest
 from tailwise.errors import InputError, check_whole
 from tailwise.files import replacing, write_json
+from tailwise.runs.checkpoints import load_tree
 from tailwise.runs.evaluation import Evaluation
+from tailwise.runs.fallback import Calibrating
 from tailwise.runs.folder import Record, RunFolder, current_versions
 from tailwise.runs.loop import Loop
 from tailwise.runs.metrics import Row
@@ -59,6 +62,8 @@ class Run:
     resumed_from: int
     """The step of the checkpoint that training continued from, or 0."""
     metrics: list[Row] = dataclasses.field(repr=False)
+    prior: dict[str, dict[str, list[float]]] | None = None
+    """After robust training: each condition's `levels`, and the adversary's `probabilities`."""
 
     def summary(self) -> dict[str, Any]:
         """The run's figures, ready for JSON."""
@@ -78,7 +83,7 @@ class Run:
             "mean_reward": sum(count * reward for count, reward in tenth) / (0.1 * steps),
             "evaluation": self.evaluation.summary(),
             "references": {name: scored.summary() for name, scored in self.references.items()},
-        }
+        } | ({"prior": self.prior} if self.prior else {})
 
 
 OnProgress = Callable[[Progress], None]
@@ -95,14 +100,15 @@ def train(
     agent_settings: Mapping[str, Any] | None = None,
     failure: str | FailureTest | None = None,
     tuned: bool = True,
+    robust: bool | Mapping[str, Any] | Adversary = False,
     episodes: int | None = None,
     on_progress: OnProgress | None = None,
 ) -> Run:
     """Train an agent in a new run folder, then evaluate it beside the reference policies.
 
     Args:
-        env: A built-in name, a native environment, or a Gymnasium id, environment, factory or
-            vector environment. `module:name` is a class or a factory of your own.
+        env: A built-in name, a scenario file, a native environment, or a Gymnasium id, environment,
+            factory or vector environment. `module:name` is a class or a factory of your own.
         agent: An agent, or the name of one. By default `sentinel`, or `sentinel-ac` for continuous
             actions.
         steps: Transitions over all environments, rounded up to whole rounds. By default,
@@ -116,6 +122,8 @@ def train(
             `info:KEY`, `reward-below:NUMBER`, or a function of the five results of `step`. By
             default, a true `failure` or `crashed` in `info`.
         tuned: Whether settings that you leave unset come from those tuned for this task, if any.
+        robust: On a road, whether an adversary picks the conditions of some episodes; or that
+            adversary, or its settings.
         episodes: Those of the closing evaluation, as for `evaluate`.
         on_progress: Called at the start, and with each row of metrics. Without it, any tuned
             settings are printed to standard error.
@@ -126,7 +134,14 @@ def train(
     source = source_of(env, env_settings, failure)
     with contextlib.ExitStack() as held, contextlib.ExitStack() as environments:
         record, loop = prepare_new(
-            source, agent, agent_settings, environments, steps=steps, seed=seed, tuned=tuned
+            source,
+            agent,
+            agent_settings,
+            environments,
+            steps=steps,
+            seed=seed,
+            tuned=tuned,
+            robust=robust,
         )
         name = re.sub(r"[^\w.-]", "-", record.env.name.rpartition(":")[2])
         folder = RunFolder(out) if out else RunFolder.first_free(name)
@@ -208,13 +223,16 @@ class _Sitting:
             warnings.warn(
                 "nothing reported a failure, so failure_penalty did nothing.", stacklevel=3
             )
+        watched = Calibrating(policy) if getattr(agent, "members", 1) > 1 else None
         with ThreadPoolExecutor(1) as other_core:  # it imports Matplotlib while this one plays
             curves = other_core.submit(importlib.import_module, "tailwise.reports.curves")
-            drivers: list[Any] = [policy, *names]
+            drivers: list[Any] = [watched or policy, *names]
             evaluation, *references = (
-                score(driver, self.source, self.episodes, alone=alone, can_fail=can_fail)
+                Match(driver, self.source, alone=alone).score(self.episodes, can_fail=can_fail)
                 for driver in drivers
             )
+        if watched:
+            policy.threshold = watched.save(folder, rows[-1].steps)
         run = Run(
             path=folder.path,
             policy=policy,
@@ -222,6 +240,7 @@ class _Sitting:
             references=dict(zip(names, references, strict=True)),
             resumed_from=training.resumed_from,
             metrics=rows,
+            prior=self._prior(),
         )
         if run.resumed_from < record.task.steps or not folder.evaluation.exists():
             write_json(folder.evaluation, run.summary())
@@ -230,3 +249,15 @@ class _Sitting:
             figure = curves.result().plot_learning_curve(rows, evaluation, run.references, title)
             figure.savefig(partial)
         return run
+
+    def _prior(self) -> dict[str, dict[str, list[float]]] | None:
+        env = getattr(self.loop, "env", None)
+        if not isinstance(env, Contested):
+            return None
+        wanted = {"world.episodes.env.standing": self.loop.shapes.world.episodes.env.standing}
+        (standing,) = load_tree(self.folder.checkpoint, wanted)[0].values()
+        chances = env.prior(standing).tolist()
+        return {
+            key: {"levels": levels.round(6).tolist(), "probabilities": row}
+            for (key, levels), row in zip(env.levels.items(), chances, strict=True)
+        }

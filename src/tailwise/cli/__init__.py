@@ -5,7 +5,18 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, game, listing, minimax, plan, risk, solve, train, transfer
+from tailwise.cli import (
+    evaluate,
+    game,
+    listing,
+    minimax,
+    plan,
+    risk,
+    solve,
+    stress,
+    train,
+    transfer,
+)
 from tailwise.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +29,7 @@ app = typer.Typer(
 )
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
+app.command("stress")(stress.stress)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)

@@ -13,6 +13,24 @@ import typer
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+Run = Annotated[
+    str,
+    typer.Argument(
+        metavar="RUN", help="A run folder, or a reference policy: random, idle, brake or idm."
+    ),
+]
+OtherEnv = Annotated[
+    str | None,
+    typer.Option(
+        help="A built-in name, a scenario file or a Gymnasium id, such as "
+        "highway_env:highway-fast-v0. By default, the one that the run was trained on, with the "
+        "run's settings."
+    ),
+]
+Fallback = Annotated[
+    bool | None,
+    typer.Option("--fallback", help="Hand over to the autopilot where the members disagree."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Changes = Annotated[
     list[str] | None,

@@ -8,20 +8,10 @@ from tailwise.cli import common
 
 
 def evaluate(
-    run: Annotated[
-        str,
-        typer.Argument(
-            metavar="RUN", help="A run folder, or a reference policy: random, idle, brake or idm."
-        ),
-    ],
-    env: Annotated[
-        str | None,
-        typer.Option(
-            help="A built-in name or a Gymnasium id, such as highway_env:highway-fast-v0. "
-            "By default, the one that the run was trained on, with the run's settings."
-        ),
-    ] = None,
+    run: common.Run,
+    env: common.OtherEnv = None,
     episodes: common.Episodes = None,
+    fallback: common.Fallback = None,
     failure: common.Failure = None,
     encoder: common.Encoder = None,
     seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
@@ -33,7 +23,14 @@ def evaluate(
     from tailwise.api.requests import EvaluateRequest
 
     request = EvaluateRequest.read(
-        config, changes, env=env, episodes=episodes, seed=seed, failure=failure, encoder=encoder
+        config,
+        changes,
+        env=env,
+        episodes=episodes,
+        seed=seed,
+        fallback=fallback,
+        failure=failure,
+        encoder=encoder,
     )
     common.use_compilation_cache()
     with common.progress_bar() as bar:

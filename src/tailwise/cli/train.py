@@ -22,7 +22,9 @@ RISK_SETTINGS = ("risk", "epistemic_risk")
 def train(
     env: Annotated[
         str | None,
-        typer.Argument(metavar="ENV", help="A built-in name, a Gymnasium id, or module:Class."),
+        typer.Argument(
+            metavar="ENV", help="A built-in name, a scenario file, a Gymnasium id, or module:Class."
+        ),
     ] = None,
     agent: Annotated[
         str | None,
@@ -36,6 +38,10 @@ def train(
     ] = None,
     epistemic_risk: Annotated[
         str | None, typer.Option(help="The attitude to what the agent does not know.")
+    ] = None,
+    robust: Annotated[
+        bool | None,
+        typer.Option("--robust", help="On a road: train against an adversary of the conditions."),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Transitions to learn from.")] = None,
     seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
@@ -65,7 +71,13 @@ def train(
         raise InputError(f"two environments are named, {env} and {own_env}. Name one.")
     env = env or own_env
     options = {"agent": agent, "risk": risk, "epistemic_risk": epistemic_risk, "failure": failure}
-    settings = options | {"steps": steps, "seed": seed, "out": out, "tuned": tuned}
+    settings = options | {
+        "steps": steps,
+        "seed": seed,
+        "out": out,
+        "tuned": tuned,
+        "robust": robust,
+    }
     if resume and (changes or config or any(value is not None for value in settings.values())):
         raise InputError("--resume continues with the run's own settings. Leave the others out.")
     supplied = {"env": env, "encoder": encoder, "episodes": episodes}

@@ -10,6 +10,7 @@ from pydantic import model_validator
 from tailwise.driving.neighbours import in_lane, nearest_in_lanes
 from tailwise.driving.vehicles import (
     LANE_WIDTH,
+    LENGTH,
     SPEED_LIMIT,
     Cars,
     Motion,
@@ -21,6 +22,9 @@ from tailwise.settings import NonNegative, Positive, SettingError, Settings, Sha
 
 OCCUPIED_WITHIN = 3.0  # m from a lane's centre
 SLOWEST_LANE_CHANGE = 1.0  # m/s
+CLEARANCE = 0.5  # m between bumpers
+EMERGENCY = 0.5
+"""The share of its hardest braking beyond which a car looks for a way out."""
 FAR = 1e9  # m: where the neighbour is when there is none
 
 
@@ -137,10 +141,28 @@ def idm(habits: Habits, follower: Follower, leader: Leader, exponent: PerCar) ->
     return habits["acceleration"] * (1 - jnp.exp(exponent * follower.log_pace) - crowding**2)
 
 
+def braking_needed(follower: Follower, leader: Leader) -> PerCar:
+    """The m/s² with which the follower just keeps clear, if the leader holds its speed."""
+    room = leader.x - follower.x - LENGTH - CLEARANCE
+    closing = jnp.maximum(follower.vx - leader.vx, 0)
+    return jnp.where(room > 0, closing**2 / (2 * room), FAR)
+
+
 def drive(
-    cars: Cars, motion: Motion, deciding: Array, habits: Habits, lanes: int, physics_rate: int
+    cars: Cars,
+    motion: Motion,
+    deciding: Array,
+    habits: Habits,
+    lanes: int,
+    physics_rate: int,
+    *,
+    ego_swerves: bool = False,
 ) -> tuple[Cars, PerCar]:
-    """The `deciding` cars choose their target lanes. Also gives every car's IDM acceleration."""
+    """The `deciding` cars choose their target lanes. Also gives every car's IDM acceleration.
+
+    With `ego_swerves`, an ego car that can hardly brake in time takes any gap that is physically
+    safe. MOBIL is too polite for the close quarters in which an autopilot may be handed the car.
+    """
     lane = nearest_lane(cars.y, lanes)
     changing = lane != cars.target_lane
     pace = jnp.maximum(cars.speed, 1e-9) / jnp.clip(cars.desired_speed, 0.01, SPEED_LIMIT)
@@ -186,9 +208,22 @@ def drive(
     target_lane = jnp.where(gives_way, lane, cars.target_lane)
     target_lane = jnp.where(may_move & worth_moving(lane - 1, left), lane - 1, target_lane)
     target_lane = jnp.where(may_move & worth_moving(lane + 1, right), lane + 1, target_lane)
+    limit = habits["acceleration_limit"]
+
+    def danger_in(which: PerCar) -> PerCar:
+        ahead = braking_needed(me, Leader(*in_lane(leaders, which)))
+        behind = braking_needed(Follower(*in_lane(followers, which)), me_ahead)
+        return jnp.where((which >= 0) & (which < lanes), jnp.maximum(ahead, behind), FAR)
+
+    if ego_swerves:
+        least = danger_in(target_lane)
+        pressed = deciding & (cars.ego > 0) & (least > EMERGENCY * limit)
+        for to in (lane, lane - 1, lane + 1):
+            danger = danger_in(to)
+            safer = pressed & (danger < jnp.minimum(least, limit))
+            target_lane, least = jnp.where(safer, to, target_lane), jnp.where(safer, danger, least)
     target_lane = jax.lax.optimization_barrier(target_lane)
 
-    limit = habits["acceleration_limit"]
     acceleration = jnp.clip(jnp.minimum(own, acceleration_in(target_lane)), -limit, limit)
     waited = jnp.where(looks, 0, cars.waited) + 1
     return cars._replace(target_lane=target_lane, waited=waited), acceleration

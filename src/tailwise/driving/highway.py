@@ -47,6 +47,7 @@ class Highway(Driving):
     """`highway`: the rules of highway-env's `highway-v0`."""
 
     target_speeds: ClassVar[tuple[float, float, float]] = SLOWEST, FASTEST, 5.0
+    autopilot_speed: ClassVar[float] = START_SPEED
     condition_names: ClassVar[tuple[str, ...]] = (
         *Driving.condition_names,
         *("density", "ego_spacing", "min_traffic_speed", "max_traffic_speed", "rewards"),

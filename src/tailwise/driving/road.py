@@ -3,7 +3,7 @@
 import enum
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import gymnasium
@@ -74,6 +74,8 @@ class Driving(Environment[Road]):
     """What the reference policies of these names always do."""
     target_speeds: ClassVar[tuple[float, float, float]]
     """The slowest and the fastest that the ego car can aim for, and the step between, in m/s."""
+    autopilot_speed: ClassVar[float]
+    """The m/s that the autopilot keeps on a free road."""
     condition_names: ClassVar[tuple[str, ...]] = ("drivers", "mix", "sensors")
     plausible: ClassVar[dict[str, tuple[float, float]]] = {
         "mix.timid": (0.0, 0.3),
@@ -147,6 +149,10 @@ class Driving(Environment[Road]):
                 del values[name]
         return jax.tree.map(lambda x: jnp.full(count, x, jnp.float32), nest(values, changed))
 
+    def can_vary(self, keys: Iterable[str]) -> bool:
+        """Whether these dotted keys are all conditions."""
+        return all(key.partition(".")[0] in self.condition_names for key in keys)
+
     def reset(self, key: Array, count: int, conditions: Conditions | None = None) -> Road:
         return self._sensed(self._begin(key, count, conditions or self.conditions(count)), key)
 
@@ -171,6 +177,8 @@ class Driving(Environment[Road]):
             lambda _, road: self._physics_step(road, action, autopilot),
             self._command(state, action, autopilot),
         )
+        if autopilot is not False:
+            road = self._handed_back(road, autopilot)
         road = self._sensed(self._recentred(road)._replace(steps=state.steps + 1), key)
         return road, self._outcome(road)
 
@@ -201,19 +209,32 @@ class Driving(Environment[Road]):
     def _command(self, road: Road, action: Array, autopilot: Autopilot) -> Road:
         """Move the ego car's targets."""
         cars, action = road.cars, jnp.where(autopilot, Action.IDLE, action)
-        ego, (slowest, fastest, step) = cars.ego > 0, self.target_speeds
+        ego = cars.ego > 0
         sideways = 1.0 * (action == Action.RIGHT) - (action == Action.LEFT)
         lane = jnp.clip(cars.target_lane + sideways, 0, self.lanes - 1)
         in_reach = jnp.abs(lane * LANE_WIDTH - cars.y) <= 2 * LANE_WIDTH
 
         faster = 1.0 * (action == Action.FASTER) - (action == Action.SLOWER)
-        notch = jnp.round((jnp.clip(cars.speed, slowest, fastest) - slowest) / step)
-        speed = jnp.clip(slowest + (notch + faster) * step, slowest, fastest)
+        speed = jnp.where(autopilot, self.autopilot_speed, self._target_speed(cars.speed, faster))
         cars = cars._replace(
             target_lane=jnp.where(ego & in_reach, lane, cars.target_lane),
-            desired_speed=jnp.where(ego & (faster != 0), speed, cars.desired_speed),
+            desired_speed=jnp.where(ego & ((faster != 0) | autopilot), speed, cars.desired_speed),
         )
         return road._replace(cars=cars)
+
+    def _target_speed(self, speed: PerCar, notches: Array | int = 0) -> PerCar:
+        """That many from the one nearest to `speed`."""
+        slowest, fastest, step = self.target_speeds
+        nearest = jnp.round((jnp.clip(speed, slowest, fastest) - slowest) / step)
+        return jnp.clip(slowest + (nearest + notches) * step, slowest, fastest)
+
+    def _handed_back(self, road: Road, autopilot: Autopilot) -> Road:
+        """A policy cannot see the target speed, and takes it to be near the speed."""
+        cars = road.cars
+        speed = jnp.where(
+            (cars.ego > 0) & autopilot, self._target_speed(cars.speed), cars.desired_speed
+        )
+        return road._replace(cars=cars._replace(desired_speed=speed))
 
     def _physics_step(self, road: Road, action: Array, autopilot: Autopilot) -> Road:
         dt = 1 / self.physics_rate
@@ -234,6 +255,7 @@ class Driving(Environment[Road]):
             habits_of(road.cars, road.conditions),
             self.lanes,
             self.physics_rate,
+            ego_swerves=autopilot is not False,
         )
         stop = -cars.speed * self.physics_rate  # IDM would back away from a car that is too near
         acceleration = jnp.where(cars.ego > 0, jnp.maximum(acceleration, stop), acceleration)

@@ -6,6 +6,7 @@ a small batch. So the state crosses as one vector of words, and a step's results
 
 import functools
 import math
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -36,10 +37,15 @@ class Held(NamedTuple):
 
 
 class Programs:
-    """The compiled functions for one environment, shard size and autoreset mode."""
+    """The compiled functions for one environment, shard size and autoreset mode.
 
-    def __init__(self, env: Environment[Any], count: int, mode: AutoresetMode) -> None:
-        self.env, self.count, self.mode = env, count, mode
+    `varied` names the conditions that are given for each episode, on a road.
+    """
+
+    def __init__(
+        self, env: Environment[Any], count: int, mode: AutoresetMode, varied: tuple[str, ...] = ()
+    ) -> None:
+        self.env, self.count, self.mode, self.varied = env, count, mode, varied
         self.begin, self.restart = jit(self._begin), jit(self._restart)
         self.step = jit(self._step, donate_argnums=0)
         self.figures: tuple[str, ...] = ()
@@ -51,18 +57,22 @@ class Programs:
 
     @functools.cached_property
     def _packing(self) -> Packing:
-        return Packing(jax.eval_shape(self._first, np.zeros(2, np.uint32)), largest=math.inf)
+        given = np.zeros(2, np.uint32), np.zeros((self.count, len(self.varied)), np.float32)
+        return Packing(jax.eval_shape(self._first, *given), largest=math.inf)
 
     def _pack(self, held: Held) -> Array:
         return self._packing.pack(held)[0]
 
-    def _first(self, seed: Array) -> Held:
+    def _first(self, seed: Array, values: Float[Array, "batch condition"]) -> Held:
         first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
-        state = self.env.reset(first_key, self.count)
+        road: Any = self.env
+        changes = dict(zip(self.varied, values.T, strict=True))
+        conditions = [road.conditions(self.count, changes)] if changes else []
+        state = self.env.reset(first_key, self.count, *conditions)
         return Held(state, jnp.zeros(self.count, bool), jax.random.key_data(key))
 
-    def _begin(self, seed: Array) -> tuple[Array, Array]:
-        held = self._first(seed)
+    def _begin(self, seed: Array, values: Array) -> tuple[Array, Array]:
+        held = self._first(seed, values)
         return self._pack(held), self.env.observe(held.state)
 
     def _restart(self, words: Array, mask: Array) -> tuple[Array, Array]:
@@ -107,12 +117,14 @@ _programs = functools.lru_cache(maxsize=32)(Programs)
 class Batch:
     """The shards depend on the batch's size alone, so results do not depend on the cores."""
 
-    def __init__(self, env: Environment[Any], count: int, mode: AutoresetMode) -> None:
+    def __init__(
+        self, env: Environment[Any], count: int, mode: AutoresetMode, varied: tuple[str, ...] = ()
+    ) -> None:
         shards = max(math.ceil(count / LARGEST_SHARD), 2)
         if count < 2 * SMALLEST_SHARD or jax.default_backend() != "cpu":
             shards = 1
         self.env, self.count, self.shards = env, count, shards
-        self.programs = _programs(env, math.ceil(count / shards), mode)
+        self.programs = _programs(env, math.ceil(count / shards), mode, varied)
         self._words: list[Array] = []
         self._cores = min(thread_count(), shards)
         self._helpers = ThreadPoolExecutor(max(self._cores - 1, 1), "tailwise")
@@ -120,12 +132,21 @@ class Batch:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle takes the episodes along, and makes its own programs and threads."""
         words = [np.array(shard) for shard in self._words]
-        return Batch, (self.env, self.count, self.programs.mode), {"_words": words}
+        made = self.env, self.count, self.programs.mode, self.programs.varied
+        return Batch, made, {"_words": words}
 
-    def reset(self, random: np.random.Generator) -> np.ndarray:
-        """The first observations."""
+    def reset(
+        self, random: np.random.Generator, conditions: Mapping[str, np.ndarray] | None = None
+    ) -> np.ndarray:
+        """The first observations. On a road, each episode can be given its own `conditions`."""
+        given, size = conditions or {}, self.programs.count
+        if tuple(given) != self.programs.varied:
+            self.programs = _programs(self.env, size, self.programs.mode, tuple(given))
+        values = np.array([*given.values()], np.float32).reshape(-1, self.count).T
+        values = np.resize(values, (self.shards, size, len(given)))
         seeds = random.integers(2**32, size=(self.shards, 2), dtype=np.uint32)
-        self._words, observations = map(list, zip(*map(self.programs.begin, seeds), strict=True))
+        begun = map(self.programs.begin, seeds, values)
+        self._words, observations = map(list, zip(*begun, strict=True))
         return np.concatenate(observations)[: self.count]
 
     def restart(self, mask: np.ndarray) -> np.ndarray:

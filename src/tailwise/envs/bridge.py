@@ -127,7 +127,8 @@ class GymnasiumVectorEnv(_Bridge, VectorEnv[np.ndarray, np.ndarray, np.ndarray])
             mask = np.asarray(options["reset_mask"], bool).reshape(self.num_envs)
             observations = self._batch.restart(mask)
         else:
-            mask, observations = np.ones(self.num_envs, bool), self._batch.reset(self.np_random)
+            mask = np.ones(self.num_envs, bool)
+            observations = self._batch.reset(self.np_random, (options or {}).get("conditions"))
         observations = observations.astype(self._space.dtype)
         return observations, _masked(self._masks(observations), mask)
 

@@ -46,11 +46,12 @@ class ForeignBatch:
                 f"Use another autoreset mode, or give the mask as info[{MASK_KEY!r}]."
             )
 
-    def reset(self, seed: int) -> None:
+    def reset(self, seed: int, options: dict[str, Any] | None = None) -> None:
         """Begin an episode in every environment."""
         # EnvPool takes its seed when it is made, and warns of any other.
         seeded = "envpool" not in type(self.envs.unwrapped).__name__.lower()
-        observation, info = self.envs.reset(seed=seed if seeded else None)
+        given = {"options": options} if options else {}
+        observation, info = self.envs.reset(seed=seed if seeded else None, **given)
         if not isinstance(info, dict):
             raise InputError("`info` must be a dictionary. Leave out DictInfoToList.")
         if len(info.get("env_id", range(self.count))) != self.count:

@@ -82,6 +82,11 @@ class Environment(Settings, Generic[State]):
         masked = type(self).allowed is not Environment.allowed
         return Spaces.of_gymnasium(self.observation_space, self.action_space, masked=masked)
 
+    @property
+    def nominal(self) -> "Environment[Any]":
+        """What a policy that trains here is checked on."""
+        return self
+
     def allowed(self, observation: Any) -> Bool[Array, "batch action"] | None:
         """Override it to mask discrete actions. It gets a NumPy or JAX batch of observations."""
         return None

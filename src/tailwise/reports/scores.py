@@ -14,7 +14,9 @@ def score_table(evaluations: dict[str, Evaluation]) -> Table:
     """A row for each policy. Columns that the environment does not report are left out."""
     largest = max(abs(scored.mean_return) for scored in evaluations.values())
     decimals = max(1, 2 - math.floor(math.log10(largest or 1)))
-    rows = {name: _cells(scored, f"{{:.{decimals}f}}") for name, scored in evaluations.items()}
+    form = f"{{:.{decimals}f}}"
+    handing = any(scored.fallback_share for scored in evaluations.values())
+    rows = {name: _cells(scored, form, handing) for name, scored in evaluations.items()}
     episodes = next(iter(evaluations.values())).episodes
     table = Table(
         box=box.SIMPLE_HEAD,
@@ -30,7 +32,7 @@ def score_table(evaluations: dict[str, Evaluation]) -> Table:
     return table
 
 
-def _cells(scored: Evaluation, form: str) -> dict[str, Text]:
+def _cells(scored: Evaluation, form: str, handing: bool) -> dict[str, Text]:
     cells = {}
     if scored.failure_rate is not None and scored.failure_interval:
         low, high = scored.failure_interval
@@ -42,6 +44,8 @@ def _cells(scored: Evaluation, form: str) -> dict[str, Text]:
     cells["steps"] = Text(f"{scored.mean_length:.1f}")
     if scored.mean_speed is not None:
         cells["m/s"] = Text(f"{scored.mean_speed:.1f}")
+    if handing:
+        cells["handed over"] = Text(f"{scored.fallback_share or 0:.1%}")
     return cells
 
 

@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,16 +49,21 @@ class Evaluation:
     failure_rate: float | None
     failure_interval: Interval | None
     mean_speed: float | None
+    fallback_share: float | None
+    """Of the decisions, those that were handed over. With no fallback it is 0 on a road."""
     returns: np.ndarray = dataclasses.field(repr=False, compare=False)
 
     @classmethod
-    def of(cls, episodes: Episodes, *, can_fail: bool = False) -> "Evaluation":
+    def of(
+        cls, episodes: Episodes, *, can_fail: bool = False, handed_over: int | None = None
+    ) -> "Evaluation":
         """If it is known that the environment `can_fail`, its silence means that it did not."""
         count = len(episodes.returns)
         mean, tail = (estimate(risk, episodes.returns) for risk in (Mean(), TAIL))
         counted = can_fail or not np.isnan(episodes.failed).all()
         failures = int(np.nansum(episodes.failed)) if counted else None
         speed = float(episodes.speed.sum() / episodes.lengths.sum())
+        unaided = None if math.isnan(speed) else 0.0
         return cls(
             episodes=count,
             mean_return=float(episodes.returns.mean()),  # exact, where all episodes pay the same
@@ -70,6 +75,9 @@ class Evaluation:
             failure_rate=None if failures is None else failures / count,
             failure_interval=None if failures is None else proportion_interval(failures, count),
             mean_speed=None if math.isnan(speed) else speed,
+            fallback_share=unaided
+            if handed_over is None
+            else handed_over / int(episodes.lengths.sum()),
             returns=episodes.returns,
         )
 
@@ -94,15 +102,19 @@ def play_episodes(
     count: int,
     seed: int,
     on_progress: Callable[[int], None] = lambda finished: None,
+    conditions: Mapping[str, np.ndarray] | None = None,
 ) -> Episodes:
     """Play in waves: every environment starts an episode, and only those first episodes count.
 
     Taking episodes as they finish would favour the short ones, which are the failures.
+    `conditions` holds a value for each episode, under the dotted keys of a road's conditions.
     """
     waves = []
     for first in range(0, count, batch.count):
         # Hashed, so that neighbouring seeds share no episodes with each other or with training.
-        batch.reset(int(np.random.SeedSequence([seed, first]).generate_state(1)[0] >> 2))
+        wave_seed = int(np.random.SeedSequence([seed, first]).generate_state(1)[0] >> 2)
+        own = {key: np.resize(x[first:], batch.count) for key, x in (conditions or {}).items()}
+        batch.reset(wave_seed, {"conditions": own} if own else None)
         wave, ended = _play_wave(policy, batch, min(batch.count, count - first))
         waves.append(wave)
         on_progress(min(first + batch.count, count))
@@ -124,13 +136,13 @@ def _play_wave(policy: Predictor, batch: ForeignBatch, count: int) -> tuple[Epis
     running = np.arange(size) < count
     # Ours can step on past an end; Gymnasium's own refuse to until they are reset.
     steps_on = batch.mode is AutoresetMode.DISABLED and isinstance(batch.envs, GymnasiumVectorEnv)
-    takes_masks = "action_masks" in inspect.signature(policy.predict).parameters
+    takes = inspect.signature(policy.predict).parameters
     for length in range(1, LONGEST_EPISODE + 1):
         observation, allowed = batch.seen
-        masks = {}
-        if allowed is not None and takes_masks:
-            masks["action_masks"] = allowed | ~running[:, None]
-        step = batch.advance(policy.predict(observation, deterministic=True, **masks)[0])
+        known = {"running": running} if "running" in takes else {}
+        if allowed is not None and "action_masks" in takes:
+            known["action_masks"] = allowed | ~running[:, None]
+        step = batch.advance(policy.predict(observation, deterministic=True, **known)[0])
         if not np.isfinite(step.reward[running]).all():
             raise InputError(f"the reward at step {length} of an episode is not finite.")
         played.returns[running] += step.reward[running]

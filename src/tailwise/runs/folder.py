@@ -12,6 +12,7 @@ from typing import Any, Literal
 import filelock
 
 from tailwise.agents.protocol import Task
+from tailwise.driving.adversary import Adversary
 from tailwise.errors import InputError
 from tailwise.files import write_json
 from tailwise.settings import Settings
@@ -46,6 +47,7 @@ class Record(Settings):
     agent: Named
     tuned: dict[str, Any]
     """The agent's settings that came from the tuned ones for the task, by dotted keys."""
+    robust: Adversary | None = None
     task: Task
     seed: int
     threads: int
@@ -64,6 +66,8 @@ class RunFolder:
         self.checkpoint = self.path / "checkpoint.safetensors"
         self.metrics = self.path / "metrics.csv"
         self.evaluation = self.path / "evaluation.json"
+        self.fallback = self.path / "fallback.json"
+        self.stress = self.path / "stress.json"
         self.learning_curve = self.path / "learning-curve.png"
         self.tensorboard = self.path / "tensorboard"
         self._lock_file = self.path / ".lock"

@@ -31,13 +31,17 @@ class Predictor(Protocol):
 class Policy:
     """A trained agent, with NumPy in and out. It takes one observation or a batch of them."""
 
-    def __init__(self, agent: Agent[Any, Any, Any], task: Task, model: Any) -> None:
+    def __init__(
+        self, agent: Agent[Any, Any, Any], task: Task, model: Any, threshold: float | None = None
+    ) -> None:
         self.agent, self.task, self.model = agent, task, jax.device_put(model)
+        self.threshold = threshold
+        """The disagreement above which it hands over. An ensemble's is calibrated in training."""
         self._decide, self._assess, self._explain, self._explore = _programs(agent, task)
         self._random = np.random.default_rng()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Policy, (self.agent, self.task, jax.device_get(self.model))
+        return Policy, (self.agent, self.task, jax.device_get(self.model), self.threshold)
 
     def predict(
         self,
@@ -65,16 +69,27 @@ class Policy:
         return actions[0] if single else actions, None
 
     def assess(self, observation: Any, action_masks: Any = None) -> tuple[Any, Any]:
-        """The best action, and the members' disagreement, as one number for each observation."""
+        """The best action, and the members' disagreement on it."""
         batch, single = self._checked(observation, action_masks, needs_masks=self.task.masked)
         actions, disagreement = self._in_pieces(self._assess, batch)
         actions = self.task.actions.to_env(actions)
         return (actions[0], disagreement[0]) if single else (actions, disagreement)
 
-    def explain(self, observation: Any) -> Any:
+    def hands_over(self, disagreement: Any) -> Any:
+        """Whether a disagreement, as `assess` gives it, calls for the fallback."""
+        if self.threshold is None:
+            raise InputError(
+                "this policy has no threshold to hand over at. One is calibrated at the end of "
+                "training, for an agent of several members such as sentinel."
+            )
+        return np.greater(disagreement, self.threshold)
+
+    def explain(self, observation: Any, action_masks: Any = None) -> Any:
         """For each action: its return distribution, both risks, and the members' disagreement."""
-        batch, single = self._checked(observation)
-        told = self._in_pieces(self._explain, batch)
+        batch, single = self._checked(observation, action_masks)
+        told, disagreement = self._in_pieces(self._explain, batch)
+        if self.threshold is not None:
+            told = told._replace(hand_over=self.hands_over(disagreement))
         return jax.tree.map(lambda part: part[0], told) if single else told
 
     @functools.cached_property
@@ -162,8 +177,11 @@ def _programs(agent: Agent[Any, Any, Any], task: Task) -> tuple[Any, ...]:
         situation = Situation(observation, np.ones(count, bool), mood, jax.numpy.ones(()))  # type: ignore[arg-type]
         return agent.act(task, model, situation, jax.random.key(seed)).action
 
-    methods = agent.decide, agent.assess, agent.explain
-    return *(jit(functools.partial(method, task)) for method in methods), jit(explore)
+    def explain(model: Any, observation: Any) -> Any:
+        return agent.explain(task, model, observation), agent.assess(task, model, observation)[1]
+
+    decide, assess = (functools.partial(method, task) for method in (agent.decide, agent.assess))
+    return jit(decide), jit(assess), jit(explain), jit(explore)
 
 
 @dataclasses.dataclass(frozen=True)

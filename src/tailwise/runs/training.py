@@ -146,7 +146,7 @@ class Training:
         if not (due and isinstance(self.loop, NativeLoop)):
             return row
         policy = Policy(self.loop.agent, self.record.task, model)
-        envs = native_batch(self.loop.env, CHECK_EPISODES)
+        envs = native_batch(self.loop.env.nominal, CHECK_EPISODES)
         played = play_episodes(policy, envs, CHECK_EPISODES, CHECK_SEED)
         return row._replace(
             greedy_failure_rate=_ratio(played.failed.sum(), CHECK_EPISODES),

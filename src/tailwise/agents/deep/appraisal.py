@@ -57,6 +57,8 @@ class Explanation(NamedTuple):
     """`epistemic_risk` of the members' risks. The allowed action with the highest is chosen."""
     disagreement: Float[Array, " action"]
     """The standard deviation of the members' mean returns."""
+    hand_over: Bool[Array, ""] | None = None
+    """Whether that of the chosen action is above the policy's threshold, if it has one."""
 
 
 class Judge(NamedTuple):
@@ -107,7 +109,7 @@ class Judge(NamedTuple):
             composite_risk=self.epistemic_risk.score(risks, weights),
             disagreement=standard_deviation(means - means.mean(axis=0), 1 / len(means)),
         )
-        return Explanation(*(part.T for part in explanation))
+        return jax.tree.map(jnp.transpose, explanation)
 
 
 def picked(options: Array, index: Int[Array, "... batch"], axis: int) -> Array:

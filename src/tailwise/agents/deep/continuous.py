@@ -55,10 +55,19 @@ class Continuous(OffPolicy):
         # Every action has noise, so a multi-step return would never be formed if that counted.
         return Choice(jnp.clip(action, -1, 1), jnp.zeros_like(situation.first), mood)
 
+    def assess(self, task: Task, model: Ensemble, observation: Observation) -> tuple[Array, Array]:
+        best, told = self._explained(task, model, batch_last(observation))
+        return best.T, told.disagreement
+
     def explain(self, task: Task, model: Ensemble, observation: Observation) -> Explanation:
-        judge, seen = self.judge(task, model), batch_last(observation)
+        return self._explained(task, model, batch_last(observation))[1]
+
+    def _explained(
+        self, task: Task, model: Ensemble, seen: Observation
+    ) -> tuple[Action, Explanation]:
+        judge = self.judge(task, model)
         best = self._best(task, model, judge, seen)
-        return judge.explain(self._taken(task, model, model.critic.weights, seen, best))
+        return best, judge.explain(self._taken(task, model, model.critic.weights, seen, best))
 
     def _critic(
         self, task: Task, model: Ensemble, weights: Weights, seen: Observation

@@ -113,10 +113,6 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
         bounds = self.bounds(task, model.scales)
         return Judge(self.head, bounds, self.risk, self.epistemic_risk, self.ftrl_rate, neutrality)
 
-    def assess(self, task: Task, model: Ensemble, observation: Observation) -> tuple[Array, Array]:
-        spread = self.explain(task, model, observation).disagreement
-        return self.decide(task, model, observation), spread.reshape(len(spread), -1).mean(axis=1)
-
     def init(self, task: Task, key: Array) -> tuple[Ensemble, Experience]:
         layout, prior = self.layout(task), None
         weights = self.network.init(task, layout, key)

@@ -95,6 +95,12 @@ class Sentinel(OffPolicy):
     def decide(self, task: Task, model: Ensemble, observation: Observation) -> Int[Array, " env"]:
         return self._appraise(task, model, self.judge(task, model), batch_last(observation)).best()
 
+    def assess(self, task: Task, model: Ensemble, observation: Observation) -> tuple[Array, Array]:
+        judge, seen = self.judge(task, model), batch_last(observation)
+        outputs = self._outputs(task, model, model.critic.weights, seen)
+        best = judge(outputs)._replace(allowed=seen.allowed).best()
+        return best, judge.explain(picked(outputs, best, axis=2)).disagreement
+
     def act(self, task: Task, model: Ensemble, situation: Situation, key: Array) -> Choice:
         judge = self.judge(task, model, situation.progress)
         appraisal = self._appraise(task, model, judge, batch_last(situation.observation))

@@ -1,0 +1,191 @@
+"""`stress`: the worst conditions for a policy, within a stated box."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tailwise.api.catalogue import REFERENCE_POLICIES
+from tailwise.api.environments import Source, with_changes
+from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
+from tailwise.api.outputs import check_outputs, save_plot
+from tailwise.driving.road import Driving
+from tailwise.envs.boxes import Box, check_corners, plausible_box, stated_box, values_at
+from tailwise.envs.failures import FailureTest
+from tailwise.envs.protocol import Environment
+from tailwise.errors import InputError, check_whole
+from tailwise.files import write_json
+from tailwise.reports.stress import FORMAT, plot_stress
+from tailwise.runs.evaluation import Episodes, Evaluation
+from tailwise.runs.folder import RunFolder
+from tailwise.runs.policy import Predictor
+from tailwise.runs.stress import LEVELS, Effect, Points, Trials, search
+
+BATCHED_EPISODES, SEPARATE_EPISODES = 40_960, 1600
+"""The default length of a search, where conditions can differ within a batch and where not."""
+SEPARATE_POINTS = 16
+"""Where they cannot, each round of the search makes the environment this many times."""
+FEWEST_EPISODES = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Stress:
+    """`nominal` and `worst` are measured on episodes that the search did not see."""
+
+    box: Box
+    nominal: Evaluation
+    worst: Evaluation
+    settings: dict[str, float]
+    """The worst conditions, as changes to the environment."""
+    objective: str
+    """What the search went by: `failure_rate`, or `mean_return` if failures were too rare."""
+    effects: dict[str, Effect]
+    """From the condition that matters most to the one that matters least."""
+    references: dict[str, Evaluation]
+    """The cautious reference policies under the worst conditions."""
+    searched: int
+    path: Path | None = None
+    """The file that holds the summary, if it was saved."""
+
+    def summary(self) -> dict[str, Any]:
+        """Ready for JSON."""
+        return {
+            "format": FORMAT,
+            "nominal": self.nominal.summary(),
+            "worst": self.worst.summary() | {"settings": self.settings},
+            "box": self.box,
+            "objective": self.objective,
+            "searched": self.searched,
+            "effects": {key: effect._asdict() for key, effect in self.effects.items()},
+            "references": {name: scored.summary() for name, scored in self.references.items()},
+        }
+
+
+def stress(
+    policy: Predictor | str | Path,
+    env: Any = None,
+    *,
+    box: Mapping[str, Any] | None = None,
+    search_episodes: int | None = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    fallback: bool | Predictor = False,
+    env_settings: Mapping[str, Any] | None = None,
+    failure: str | FailureTest | None = None,
+    encoder: Any = None,
+    plot: str | Path | None = None,
+    on_progress: Callable[[int, int], None] | None = None,
+) -> Stress:
+    """Search a box of conditions for the highest failure rate, and measure it again there.
+
+    The test of a run folder on its own environment, with no fallback, is saved in that folder.
+    The arguments that are not listed here are those of `evaluate`.
+
+    Args:
+        box: A range for each numeric setting of the environment, as in `{"density": (1, 2)}`.
+            By default, a road's plausible box.
+        search_episodes: 40,960 by default on a road, and 1,600 where the environment must be made
+            anew for each point.
+        episodes: Those of each closing measurement.
+        plot: A file for the picture of the result.
+        on_progress: Called with the episodes that have been searched, and their total.
+    """
+    check_outputs(None, None, plot)
+    match = Match.of(policy, env, seed, episodes, env_settings, failure, encoder, fallback)
+    ranges = _box_for(match.source, box)
+    batched = isinstance(match.source, Driving) and match.source.can_vary(ranges)
+    total = search_episodes or (BATCHED_EPISODES if batched else SEPARATE_EPISODES)
+    check_whole("search_episodes", total, FEWEST_EPISODES, MOST_EPISODES)
+
+    random, seeds = np.random.default_rng(seed), itertools.count((seed + 1) * 2**33)
+    searched = 0
+
+    def report(finished: int) -> None:
+        if on_progress:
+            on_progress(min(searched + finished, total), total)
+
+    def trial(points: Points) -> Trials:
+        nonlocal searched
+        play = _together if batched else _apart
+        trials = play(match, ranges, points, next(seeds), report)
+        searched += len(trials.points)
+        return trials
+
+    nominal = match.score(episodes, seed)
+    found = search(trial, len(ranges), total, random)
+    settings = {
+        key: _tidy(value, *ranges[key]) for key, value in values_at(ranges, found.worst).items()
+    }
+    at_worst = match.on(with_changes(match.source, settings))
+    cautious = {"brake", "idm"}.intersection(reference_policies(match.source))
+    objective = "failure_rate" if found.by_failures else "mean_return"
+    effects = sorted(
+        zip(ranges, found.effects, strict=True),
+        key=lambda named: -np.ptp(getattr(named[1], objective)),
+    )
+    result = Stress(
+        box=ranges,
+        nominal=nominal,
+        worst=at_worst.score(episodes, seed),
+        settings=settings,
+        objective=objective,
+        effects=dict(effects),
+        references={
+            name: Match(name, at_worst.source).score(episodes, seed) for name in sorted(cautious)
+        },
+        searched=searched,
+    )
+    is_run = isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES
+    if is_run and match.is_as_trained and not fallback:
+        folder = RunFolder(str(policy))
+        write_json(folder.stress, result.summary())
+        result = dataclasses.replace(result, path=folder.stress)
+    if plot:
+        save_plot(plot_stress(result.summary()), plot)
+    return result
+
+
+def _box_for(source: Source, given: Mapping[str, Any] | None) -> Box:
+    box = stated_box(given) if given else {}
+    if isinstance(source, Environment):
+        box = box or plausible_box(source)
+        check_corners(source, box)
+    if not box:
+        raise InputError(
+            "this environment states no plausible box of conditions. Give a range for one or more "
+            "of its settings, as in --box gravity=8:12."
+        )
+    return box
+
+
+def _together(
+    match: Match, box: Box, points: Points, seed: int, report: Callable[[int], None]
+) -> Trials:
+    """Each episode of a compiled batch has its own conditions."""
+    played = match.play(len(points), seed, report, conditions=values_at(box, points))
+    return Trials(points, played.episodes.returns, played.episodes.failed)
+
+
+def _apart(
+    match: Match, box: Box, points: Points, seed: int, report: Callable[[int], None]
+) -> Trials:
+    """The environment is made anew for each of a few points, which cover the ranges evenly."""
+    count = min(max(SEPARATE_POINTS, LEVELS * len(box)), len(points))
+    ranks = points[:count].argsort(axis=0).argsort(axis=0)
+    low, high = points.min(axis=0), points.max(axis=0)
+    chosen, each, waves = low + (high - low) * (ranks + 0.5) / count, len(points) // count, []
+    for index, point in enumerate(chosen):
+        settings = {key: float(value) for key, value in values_at(box, point).items()}
+        waves.append(match.on(with_changes(match.source, settings)).play(each, seed).episodes)
+        report((index + 1) * each)
+    played = Episodes(*map(np.concatenate, zip(*waves, strict=True)))
+    return Trials(chosen.repeat([len(w.returns) for w in waves], 0), played.returns, played.failed)
+
+
+def _tidy(value: float, low: float, high: float) -> float:
+    """Rounded to about a hundredth of its range, so that it can be typed."""
+    digits = 2 - int(np.floor(np.log10(high - low)))
+    return min(max(round(float(value), digits), low), high)

@@ -1,0 +1,148 @@
+"""Robust training: minimax-Bayes on the road (thesis §3.4).
+
+An adversary holds a prior over a box of conditions, and moves it towards the agent's regret.
+"""
+
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+from pydantic import BeforeValidator, Field
+
+from tailwise.driving.road import Conditions, Driving, Road
+from tailwise.envs.boxes import Box, check_corners, plausible_box, stated_box, values_at
+from tailwise.envs.protocol import Environment, Outcome
+from tailwise.errors import InputError
+from tailwise.settings import Positive, SettingError, Settings, Share, dotted
+
+LEVELS = 5
+"""The evenly spaced values, both ends included, that the adversary can give each condition."""
+BEST_EXPECTILE = 0.98
+"""What can be had under some conditions is taken to be this expectile of the returns there."""
+Ranges = tuple[tuple[str, tuple[float, float]], ...]
+
+
+def _ranges(given: Any) -> Any:
+    """A dictionary would make the settings unhashable."""
+    return tuple(stated_box(dict(given)).items()) if given else ()
+
+
+class Adversary(Settings):
+    nominal_share: Share = 0.5
+    """Of the episodes, those that keep the road's own conditions."""
+    temperature: Positive = 0.02
+    """The regret, as a share of the best return, that makes a level e times as likely."""
+    memory: Annotated[int, Field(ge=1)] = 1000
+    """About how many of its latest episodes the regret at a level is estimated from."""
+    box: Annotated[Ranges, BeforeValidator(_ranges)] = ()
+    """The range of each condition, by its dotted key. By default, the road's plausible box."""
+
+    def against(self, road: Any) -> "Adversary":
+        """With its box stated and checked."""
+        if not isinstance(road, Driving):
+            raise InputError("robust training needs a built-in road, whose conditions can vary.")
+        box = dict(self.box) or plausible_box(road)
+        check_corners(road, box)
+        if fixed := [key for key in box if not road.can_vary([key])]:
+            raise SettingError(
+                f"box.{fixed[0]}", "it cannot differ between episodes. Leave it out."
+            )
+        return self.replace(box=tuple(box.items()))
+
+
+class Standing(NamedTuple):
+    """Running estimates of the return, at each level of each condition."""
+
+    mean: Float[Array, "condition level"]
+    best: Float[Array, "condition level"]
+
+
+class Contest(NamedTuple):
+    road: Road
+    chosen: Bool[Array, "condition level batch"]
+    """The levels of each episode. A nominal one has none."""
+    earned: Float[Array, " batch"]
+    standing: Standing
+
+
+class Contested(Environment[Contest]):
+    """A road whose episodes begin under conditions that the adversary draws.
+
+    The prior is a product over the conditions. The gradient of the expected regret in one level's
+    probability is the regret at that level, so with an entropy bonus the adversary's best reply is
+    a softmax of those regrets.
+    """
+
+    can_fail: ClassVar[bool] = True
+
+    road: Driving
+    adversary: Adversary
+
+    @property
+    def observation_space(self) -> gymnasium.spaces.Box:
+        return self.road.observation_space
+
+    @property
+    def action_space(self) -> gymnasium.spaces.Box | gymnasium.spaces.Discrete:
+        return self.road.action_space
+
+    @property
+    def nominal(self) -> Driving:
+        return self.road
+
+    @property
+    def levels(self) -> dict[str, np.ndarray]:
+        box: Box = dict(self.adversary.box)
+        return values_at(box, np.linspace(np.zeros(len(box)), 1, LEVELS))
+
+    def prior(self, standing: Standing) -> Float[Array, "condition level"]:
+        scale = self.adversary.temperature * jnp.maximum(jnp.abs(standing.best).max(), 1e-6)
+        return jax.nn.softmax((standing.best - standing.mean) / scale, axis=1)
+
+    def reset(self, key: Array, count: int) -> Contest:
+        standing = Standing(*jnp.zeros((2, len(self.adversary.box), LEVELS), jnp.float32))
+        draw_key, key = jax.random.split(key)
+        chosen = self._drawn(standing, draw_key, count)
+        road = self.road.reset(key, count, self._conditions(chosen))
+        return Contest(road, chosen, jnp.zeros(count, jnp.float32), standing)
+
+    def restart(self, state: Contest, where: Bool[Array, " batch"], key: Array) -> Contest:
+        draw_key, key = jax.random.split(key)
+        chosen = jnp.where(where, self._drawn(state.standing, draw_key, len(where)), state.chosen)
+        road = state.road._replace(conditions=self._conditions(chosen))
+        earned = jnp.where(where, 0, state.earned)
+        return Contest(self.road.restart(road, where, key), chosen, earned, state.standing)
+
+    def observe(self, state: Contest) -> Array:
+        return self.road.observe(state.road)
+
+    def advance(self, state: Contest, action: Array, key: Array) -> tuple[Contest, Outcome]:
+        road, outcome = self.road.advance(state.road, action, key)
+        earned, ended = state.earned + outcome.reward, state.chosen & outcome.done
+
+        def moved(estimate: Array, expectile: float) -> Array:
+            error = earned - estimate[..., None]
+            weight = ended * jnp.where(error > 0, 1, (1 - expectile) / expectile)
+            pace = jnp.maximum(self.adversary.memory, weight.sum(axis=-1))
+            return estimate + (weight * error).sum(axis=-1) / pace
+
+        mean, best = state.standing
+        standing = Standing(moved(mean, 0.5), moved(best, BEST_EXPECTILE))
+        return Contest(road, state.chosen, earned, standing), outcome
+
+    def _drawn(self, standing: Standing, key: Array, count: int) -> Array:
+        draws = jax.random.uniform(key, (len(standing.mean) + 1, count), jnp.float32)
+        ends = jnp.cumsum(self.prior(standing), axis=1)[:, :-1, None]
+        level = (draws[1:, None] >= ends).sum(axis=1, keepdims=True)
+        return (level == jnp.arange(LEVELS)[:, None]) & (draws[0] >= self.adversary.nominal_share)
+
+    def _conditions(self, chosen: Bool[Array, "condition level batch"]) -> Conditions:
+        nominal = dotted(self.road.model_dump())
+        changes = {
+            key: jnp.where(marks.any(axis=0), (marks * levels[:, None]).sum(axis=0), nominal[key])
+            for (key, levels), marks in zip(self.levels.items(), chosen, strict=True)
+        }
+        return self.road.conditions(chosen.shape[-1], changes)

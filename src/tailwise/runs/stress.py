@@ -1,0 +1,107 @@
+"""Searching a box of conditions for the worst, and telling which of them matter.
+
+Points of the box are in units of its sides, from 0 to 1. A *trial* plays an episode at each.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from tailwise.risk import Interval, proportion_interval
+
+Points = Float[np.ndarray, "episode condition"]
+SURVEY_SHARE = 0.4
+"""Of the episodes, those that are spread over the whole box."""
+WIDTHS = (0.7, 0.5, 0.35)
+"""The sides of the regions, around the worst point so far, in which the rest are played."""
+LEVELS = 4
+FEWEST_FAILURES = 30
+"""With fewer in the survey, the search goes by the return."""
+SIGNIFICANT = 2.0  # standard errors
+
+
+class Trials(NamedTuple):
+    points: Points
+    returns: np.ndarray
+    failed: np.ndarray
+    """NaN where the environment does not say."""
+
+
+Trial = Callable[[Points], Trials]
+"""It may play at other points than it is given, or fewer, and says where it did."""
+
+
+class Effect(NamedTuple):
+    """What each quarter of a condition's range gives, with the others spread over theirs."""
+
+    mean_return: list[float]
+    return_interval: list[Interval]
+    failure_rate: list[float] | None
+    failure_interval: list[Interval] | None
+
+
+class Found(NamedTuple):
+    worst: Float[np.ndarray, " condition"]
+    by_failures: bool
+    effects: list[Effect]
+
+
+def search(trial: Trial, conditions: int, episodes: int, random: np.random.Generator) -> Found:
+    """Survey the box, then close in on the worst point of a fitted response surface."""
+    played = [trial(_spread(round(SURVEY_SHARE * episodes), conditions, random))]
+    survey, each = played[0], round((1 - SURVEY_SHARE) * episodes / len(WIDTHS))
+    by_failures = bool(np.nansum(survey.failed) >= FEWEST_FAILURES)
+
+    def worst_within(low: np.ndarray, width: float) -> np.ndarray:
+        points, returns, failed = map(np.concatenate, zip(*played, strict=True))
+        shares = (points - low) / width
+        inside = (np.abs(shares - 0.5) <= 0.5).all(axis=1)
+        harm = np.nan_to_num(failed) if by_failures else -returns
+        return low + width * highest_point(shares[inside], harm[inside])
+
+    worst = worst_within(np.zeros(conditions), 1.0)
+    for width in WIDTHS:
+        low = np.clip(worst - width / 2, 0, 1 - width)
+        played.append(trial(low + width * _spread(each, conditions, random)))
+        worst = worst_within(low, width)
+    effects = [_effect(survey, condition) for condition in range(conditions)]
+    return Found(worst.clip(0, 1), by_failures, effects)
+
+
+def highest_point(points: Points, heights: np.ndarray) -> Float[np.ndarray, " condition"]:
+    """The top of a fitted sum of parabolas, one for each axis. Doubtful curvature is ignored.
+
+    >>> points = np.random.default_rng(0).random((99, 2))
+    >>> highest_point(points, points[:, 0] - (points[:, 1] - 0.3) ** 2).round(2).tolist()
+    [1.0, 0.3]
+    """
+    centred = 2 * points - 1
+    terms = np.hstack([centred, centred**2, np.ones((len(points), 1))])
+    inverse = np.linalg.pinv(terms.T @ terms)
+    fitted = inverse @ (terms.T @ heights)
+    errors = np.sqrt(np.diag(inverse) * np.var(heights - terms @ fitted))
+    slope, curvature = fitted[:-1].reshape(2, -1)
+    peaked = curvature < -SIGNIFICANT * errors[len(slope) : -1]
+    top = np.where(peaked, slope / np.where(peaked, -2 * curvature, 1), np.sign(slope))
+    return (top.clip(-1, 1) + 1) / 2
+
+
+def _spread(count: int, conditions: int, random: np.random.Generator) -> Points:
+    """A Latin hypercube: every condition covers its range evenly."""
+    strata = random.permuted(np.tile(np.arange(count), (conditions, 1)), axis=1).T
+    return (strata + random.random(strata.shape)) / count
+
+
+def _effect(survey: Trials, condition: int) -> Effect:
+    level = np.minimum(survey.points[:, condition] * LEVELS, LEVELS - 1).astype(int)
+    groups = [level == index for index in range(LEVELS)]
+    means = [float(survey.returns[group].mean()) for group in groups]
+    margins = [1.96 * float(survey.returns[group].std() / group.sum() ** 0.5) for group in groups]
+    intervals = [Interval(m - margin, m + margin) for m, margin in zip(means, margins, strict=True)]
+    if np.isnan(survey.failed).all():
+        return Effect(means, intervals, None, None)
+    counts = [(int(np.nansum(survey.failed[group])), int(group.sum())) for group in groups]
+    rates = [failures / episodes for failures, episodes in counts]
+    return Effect(means, intervals, rates, [proportion_interval(*count) for count in counts])

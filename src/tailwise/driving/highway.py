@@ -52,11 +52,14 @@ class Highway(Driving):
         *Driving.condition_names,
         *("density", "ego_spacing", "min_traffic_speed", "max_traffic_speed", "rewards"),
     )
-    plausible: ClassVar[dict[str, tuple[float, float]]] = {
-        "density": (0.7, 1.5),
-        "min_traffic_speed": (20.0, 23.0),
-        "max_traffic_speed": (23.0, 28.0),
-    } | Driving.plausible
+    # Denser or slower traffic falls well below 20 m/s, where none of the five actions can follow.
+    plausible: ClassVar[dict[str, tuple[float, float]]] = Driving.plausible | {
+        "density": (0.7, 1.2),
+        "min_traffic_speed": (21.0, 23.0),
+        "max_traffic_speed": (24.0, 28.0),
+        "mix.timid": (0.0, 0.2),
+        "sensors.dropout": (0.0, 0.02),
+    }
 
     lanes: Annotated[int, Field(ge=1, le=12)] = 4
     cars: Annotated[int, Field(ge=0, le=2000)] = 50

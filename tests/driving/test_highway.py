@@ -3,40 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from oracle import compare_decisions
+from staging import KEY, car, driven, placed
 
 import tailwise
 from tailwise import Highway, HighwayFast
 from tailwise.compiled import jit
 from tailwise.driving.collisions import collide
-from tailwise.driving.neighbours import sort_along_road
-from tailwise.driving.road import Action, Road
-from tailwise.driving.vehicles import Cars
-
-KEY = jax.random.key(0)
-
-
-def car(x, lane, speed, **fields):
-    defaults = {"y": 4 * lane, "target_lane": lane, "desired_speed": speed, "exponent": 4}
-    return Cars(*[0] * len(Cars._fields))._replace(x=x, speed=speed, **defaults | fields)
-
-
-def placed(env, *cars):
-    """One episode with just these cars."""
-    table = Cars(*jnp.array(cars, float).T[..., None])
-    table = collide(
-        sort_along_road(table), 1 / env.physics_rate, among_traffic=env.traffic_collisions
-    )
-    return Road(table, jnp.zeros(1), jnp.zeros(1, int), env.conditions(1))
-
-
-def driven(env, road, actions, **inputs):
-    """The road and the outcome after each action, with time as the first axis."""
-
-    def step(road, action):
-        road, outcome = env.advance(road, jnp.full(len(road.steps), action), KEY, **inputs)
-        return road, (road, outcome)
-
-    return jax.device_get(jit(lambda road: jax.lax.scan(step, road, jnp.array(actions))[1])(road))
+from tailwise.driving.road import Action
 
 
 @pytest.mark.parametrize(
@@ -177,3 +150,33 @@ def test_fixed_policies_score_as_they_do_in_highway_env(policy, crashes, mean_re
     scored = tailwise.evaluate(policy, "highway-fast")
     assert crashes[0] <= scored.failure_rate <= crashes[1]
     assert scored.mean_return == pytest.approx(mean_return, abs=1.0)
+
+
+def test_the_autopilot_swerves_where_it_cannot_stop_and_hands_back_a_fitting_target():
+    """From 30 m/s it needs 75 m. MOBIL alone would not pull in so near the car that it passed."""
+    env = HighwayFast(lanes=2)
+    cars = [car(0, 0, 30, ego=1), car(50, 0, 0, crashed=1), car(-7, 1, 20), car(90, 1, 12)]
+    roads, outcomes = driven(env, placed(env, *cars), [Action.FASTER] * 3, autopilot=True)
+    assert not outcomes.failure.any()
+    ego = roads.cars.ego[-1] > 0
+    assert roads.cars.y[-1][ego] == pytest.approx(4, abs=0.1)
+    assert roads.cars.speed[-1][ego] < 22.5
+    assert roads.cars.desired_speed[-1][ego] == 20
+
+
+def test_the_moments_within_a_decision_join_it_to_the_next():
+    env, action = HighwayFast(cars=6, density=2), jnp.array([Action.LEFT, Action.FASTER])
+
+    @jit
+    def film():
+        road = env.reset(KEY, 2)
+        return road, env.during(road, action, KEY, 25), env.advance(road, action, KEY)[0]
+
+    def places(road):
+        along = road.cars.x + road.origin[..., None, :] + 1j * road.cars.y
+        return np.take_along_axis(along, road.cars.number.argsort(axis=-2), axis=-2)
+
+    before, moments, after = map(places, jax.device_get(film()))
+    np.testing.assert_allclose(moments[0], before)
+    speeds = 25 * np.abs(np.diff([*moments, after], axis=0))
+    assert 15 < speeds.min() < speeds.max() < 30.1

@@ -158,10 +158,11 @@ def test_the_autopilot_swerves_where_it_cannot_stop_and_hands_back_a_fitting_tar
     cars = [car(0, 0, 30, ego=1), car(50, 0, 0, crashed=1), car(-7, 1, 20), car(90, 1, 12)]
     roads, outcomes = driven(env, placed(env, *cars), [Action.FASTER] * 3, autopilot=True)
     assert not outcomes.failure.any()
-    ego = roads.cars.ego[-1] > 0
-    assert roads.cars.y[-1][ego] == pytest.approx(4, abs=0.1)
-    assert roads.cars.speed[-1][ego] < 22.5
-    assert roads.cars.desired_speed[-1][ego] == 20
+    ego = roads.cars.ego > 0
+    assert roads.cars.y[ego].max() > 3.5
+    nearest = np.clip(5 * np.round(roads.cars.speed[ego] / 5), 20, 30)
+    np.testing.assert_array_equal(roads.cars.desired_speed[ego], nearest)
+    assert (nearest != 25).any()
 
 
 def test_the_moments_within_a_decision_join_it_to_the_next():

@@ -16,6 +16,7 @@ class Rigged(HighwayFast):
     """Episodes of one step. Density lowers what anyone can earn; spacing makes the agent slip."""
 
     cars: int = 0
+    duration: float = 1.0
 
     def advance(self, state, action, key):
         best = 1 - 0.5 * (state.conditions["density"] - 1)
@@ -33,7 +34,7 @@ def test_the_prior_moves_towards_regret_and_not_towards_a_low_return():
     def step(state, key):
         return env.step(state, jnp.zeros(2000, int), key)[0], None
 
-    state = jit(lambda: jax.lax.scan(step, env.reset(KEY, 2000), jax.random.split(KEY, 400))[0])()
+    state = jit(lambda: jax.lax.scan(step, env.reset(KEY, 2000), jax.random.split(KEY, 60))[0])()
     density, spacing = np.asarray(env.prior(state.standing))
     assert (np.diff(spacing) > 0).all()
     assert spacing[-1] > 0.4

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 from pydantic import BeforeValidator, Field
 
 from tailwise.driving.road import Conditions, Driving, Road
+from tailwise.driving.vehicles import between
 from tailwise.envs.boxes import Box, check_corners, plausible_box, stated_box, values_at
 from tailwise.envs.protocol import Environment, Outcome
 from tailwise.errors import InputError
@@ -20,8 +21,11 @@ from tailwise.settings import Positive, SettingError, Settings, Share, dotted
 
 LEVELS = 5
 """The evenly spaced values, both ends included, that the adversary can give each condition."""
-BEST_EXPECTILE = 0.98
-"""What can be had under some conditions is taken to be this expectile of the returns there."""
+OPTIMISM = 20.0
+"""What can be had under some conditions is taken to be a soft maximum of the returns there: their
+entropic risk at this much appetite, with returns as a share of the most that an episode can pay."""
+UNIFORM_SHARE = 0.2
+"""Of the prior, what stays even, so that no level's regret goes out of date."""
 Ranges = tuple[tuple[str, tuple[float, float]], ...]
 
 
@@ -31,12 +35,12 @@ def _ranges(given: Any) -> Any:
 
 
 class Adversary(Settings):
-    nominal_share: Share = 0.5
+    nominal_share: Share = 0.85
     """Of the episodes, those that keep the road's own conditions."""
     temperature: Positive = 0.02
-    """The regret, as a share of the best return, that makes a level e times as likely."""
-    memory: Annotated[int, Field(ge=1)] = 1000
-    """About how many of its latest episodes the regret at a level is estimated from."""
+    """The regret, as a share of the most that an episode can pay, that makes a level e times as likely."""
+    memory: Annotated[int, Field(ge=1)] = 10_000
+    """About how many of its latest episodes the adversary estimates regrets from."""
     box: Annotated[Ranges, BeforeValidator(_ranges)] = ()
     """The range of each condition, by its dotted key. By default, the road's plausible box."""
 
@@ -54,10 +58,17 @@ class Adversary(Settings):
 
 
 class Standing(NamedTuple):
-    """Running estimates of the return, at each level of each condition."""
+    """Fading sums over the episodes at each level of each condition."""
 
-    mean: Float[Array, "condition level"]
-    best: Float[Array, "condition level"]
+    episodes: Float[Array, "condition level"]
+    returns: Float[Array, "condition level"]
+    optimism: Float[Array, "condition level"]
+    """Of `exp(OPTIMISM * return)`."""
+
+    @property
+    def regret(self) -> Float[Array, "condition level"]:
+        episodes = self.episodes + 1e-9  # a level that has not been tried has none
+        return jnp.log((self.optimism + 1e-9) / episodes) / OPTIMISM - self.returns / episodes
 
 
 class Contest(NamedTuple):
@@ -99,11 +110,11 @@ class Contested(Environment[Contest]):
         return values_at(box, np.linspace(np.zeros(len(box)), 1, LEVELS))
 
     def prior(self, standing: Standing) -> Float[Array, "condition level"]:
-        scale = self.adversary.temperature * jnp.maximum(jnp.abs(standing.best).max(), 1e-6)
-        return jax.nn.softmax((standing.best - standing.mean) / scale, axis=1)
+        reply = jax.nn.softmax(standing.regret / self.adversary.temperature, axis=1)
+        return between(reply, 1 / LEVELS, UNIFORM_SHARE)
 
     def reset(self, key: Array, count: int) -> Contest:
-        standing = Standing(*jnp.zeros((2, len(self.adversary.box), LEVELS), jnp.float32))
+        standing = Standing(*jnp.zeros((3, len(self.adversary.box), LEVELS), jnp.float32))
         draw_key, key = jax.random.split(key)
         chosen = self._drawn(standing, draw_key, count)
         road = self.road.reset(key, count, self._conditions(chosen))
@@ -121,20 +132,20 @@ class Contested(Environment[Contest]):
 
     def advance(self, state: Contest, action: Array, key: Array) -> tuple[Contest, Outcome]:
         road, outcome = self.road.advance(state.road, action, key)
-        earned, ended = state.earned + outcome.reward, state.chosen & outcome.done
-
-        def moved(estimate: Array, expectile: float) -> Array:
-            error = earned - estimate[..., None]
-            weight = ended * jnp.where(error > 0, 1, (1 - expectile) / expectile)
-            pace = jnp.maximum(self.adversary.memory, weight.sum(axis=-1))
-            return estimate + (weight * error).sum(axis=-1) / pace
-
-        mean, best = state.standing
-        standing = Standing(moved(mean, 0.5), moved(best, BEST_EXPECTILE))
+        earned = state.earned + outcome.reward / self.road.horizon
+        ended = state.chosen & outcome.done
+        kept = jnp.exp(-ended[0].sum() / self.adversary.memory)
+        terms = 1, earned, jnp.exp(OPTIMISM * earned)
+        standing = Standing(
+            *(
+                kept * old + (ended * new).sum(-1)
+                for old, new in zip(state.standing, terms, strict=True)
+            )
+        )
         return Contest(road, state.chosen, earned, standing), outcome
 
     def _drawn(self, standing: Standing, key: Array, count: int) -> Array:
-        draws = jax.random.uniform(key, (len(standing.mean) + 1, count), jnp.float32)
+        draws = jax.random.uniform(key, (len(standing.episodes) + 1, count), jnp.float32)
         ends = jnp.cumsum(self.prior(standing), axis=1)[:, :-1, None]
         level = (draws[1:, None] >= ends).sum(axis=1, keepdims=True)
         return (level == jnp.arange(LEVELS)[:, None]) & (draws[0] >= self.adversary.nominal_share)

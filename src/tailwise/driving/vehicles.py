@@ -97,7 +97,7 @@ class Motion(NamedTuple):
         return self.speed * self.sin
 
 
-def between(low: Any, high: Any, share: Array) -> Array:
+def between(low: Any, high: Any, share: Array | float) -> Array:
     return low + (high - low) * share
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import jax
 
+from tailwise.agents.deep.off_policy import OffPolicy
 from tailwise.agents.protocol import Agent
 from tailwise.api.environments import Source, source_of, source_of_run
 from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
@@ -223,7 +224,9 @@ class _Sitting:
             warnings.warn(
                 "nothing reported a failure, so failure_penalty did nothing.", stacklevel=3
             )
-        watched = Calibrating(policy) if getattr(agent, "members", 1) > 1 else None
+        watched = (
+            Calibrating(policy) if isinstance(agent, OffPolicy) and agent.members > 1 else None
+        )
         with ThreadPoolExecutor(1) as other_core:  # it imports Matplotlib while this one plays
             curves = other_core.submit(importlib.import_module, "tailwise.reports.curves")
             drivers: list[Any] = [watched or policy, *names]

@@ -135,7 +135,7 @@ class Contested(Environment[Contest]):
         earned = state.earned + outcome.reward / self.road.horizon
         ended = state.chosen & outcome.done
         kept = jnp.exp(-ended[0].sum() / self.adversary.memory)
-        terms = 1, earned, jnp.exp(OPTIMISM * earned)
+        terms = jnp.ones(()), earned, jnp.exp(OPTIMISM * earned)
         standing = Standing(
             *(
                 kept * old + (ended * new).sum(-1)

@@ -22,6 +22,8 @@ CPU_TUNING = {
     "xla_cpu_multi_thread_eigen": False,
 }
 UNROLL_UP_TO = 64
+for_xla = jax.make_user_context(True)
+"""Trace within `for_xla(False)` for a runtime that has quick sums and sorts, and fuses nothing."""
 PLAIN_OPERATIONS = frozenset(
     """abs add and atan2 ceil clamp cos cumsum div eq erf_inv exp floor ge gt integer_pow is_finite
     le log log1p lt max min mul ne neg not or pow rem round rsqrt select_n shift_right_logical sign
@@ -125,6 +127,10 @@ def thread_count() -> int:
 # by term. Derivatives keep the plain form, whose transpose is a cheap broadcast.
 
 
+def unrolls(terms: int, most: int = UNROLL_UP_TO) -> bool:
+    return terms <= most and for_xla.value
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def total(terms: Array, axis: int = 0) -> Array:
     """The sum along a short axis.
@@ -132,7 +138,7 @@ def total(terms: Array, axis: int = 0) -> Array:
     >>> total(jnp.array([[1, 2], [3, 4]])).tolist()
     [4, 6]
     """
-    if terms.shape[axis] > UNROLL_UP_TO:
+    if not unrolls(terms.shape[axis]):
         return terms.sum(axis)
     return functools.reduce(jax.lax.add, _slices(terms, axis)).squeeze(axis)
 
@@ -145,7 +151,7 @@ def _total_jvp(axis: int, primals: tuple[Array], tangents: tuple[Array]) -> tupl
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def largest(terms: Array, axis: int = 0) -> Array:
     """The maximum along a short axis. Terms that tie each get the whole gradient."""
-    if terms.shape[axis] > UNROLL_UP_TO:
+    if not unrolls(terms.shape[axis]):
         return terms.max(axis)
     return functools.reduce(jax.lax.max, _slices(terms, axis)).squeeze(axis)
 
@@ -166,6 +172,8 @@ def ascending(terms: Array) -> Array:
     >>> ascending(jnp.array([3, 1, 2])).tolist()
     [1, 2, 3]
     """
+    if not for_xla.value:
+        return jnp.sort(terms, axis=0)
     index = np.arange(len(terms))
     flips = [
         flip

@@ -42,6 +42,13 @@ def total(terms: Array) -> Array:
     return terms.sum(axis=0)
 
 
+def unrolls(terms: Array, most: int) -> bool:
+    """Whether a loop along the first axis is best written out term by term."""
+    return is_traced(terms) and importlib.import_module("tailwise.compiled").unrolls(
+        len(terms), most
+    )
+
+
 def repeat(times: int, step: Callable[[Carry], Carry], start: Carry, like: Array) -> Carry:
     """Apply `step` again and again; under JAX as one loop, which compiles once."""
     if is_jax(like):

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tailwise.errors import InputError
-from tailwise.risk.arrays import Array, constant, is_jax, is_traced, namespace, special
+from tailwise.risk.arrays import Array, constant, is_jax, namespace, special, unrolls
 from tailwise.risk.measure import RiskMeasure, check_level, lowest, mean
 
 # XLA vectorises neither a sort nor a running sum on a CPU. For few outcomes, compiled code ranks
@@ -29,7 +29,7 @@ class DistortionMeasure(RiskMeasure):
 
     def score(self, values: Array, masses: Array) -> Array:
         xp = namespace(values, masses)
-        if is_traced(values) and len(values) <= COMPARE_UP_TO:
+        if unrolls(values, COMPARE_UP_TO):
             return self._score_by_comparison(values, masses)
         if masses.size == len(values) and not is_jax(masses) and np.ptp(masses) == 0:
             return self.score_sorted(xp.sort(values, axis=0), masses)
@@ -40,7 +40,7 @@ class DistortionMeasure(RiskMeasure):
         )
 
     def score_sorted(self, values: Array, masses: Array) -> Array:
-        if is_traced(masses) and len(masses) <= ACCUMULATE_UP_TO:
+        if unrolls(masses, ACCUMULATE_UP_TO):
             return self._score_term_by_term(values, masses)
         xp = namespace(masses)
         cumulative = xp.cumsum(masses, axis=0)

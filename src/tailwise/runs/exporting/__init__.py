@@ -1,0 +1,1 @@
+"""A policy as an ONNX model, translated from the trace of the code that decides."""

@@ -1,4 +1,4 @@
-"""`load`: a policy from a run folder."""
+"""`load`: a policy from a run folder, or a pretrained driver."""
 
 from pathlib import Path
 from typing import Any
@@ -6,19 +6,40 @@ from typing import Any
 import jax
 
 from tailwise.agents.protocol import Agent
+from tailwise.api.pretrained import path_of
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.errors import InputError
 from tailwise.runs.checkpoints import load_tree
 from tailwise.runs.fallback import saved_threshold
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Policy
+from tailwise.runs.slimming import essentials, is_slim
+
+
+def folder_of(run: str | Path) -> RunFolder:
+    """The folder that a path or `pretrained:NAME` stands for."""
+    return RunFolder(path_of(run))
+
+
+def writable_folder_of(run: str | Path) -> RunFolder:
+    """The same, for a command that will change the run."""
+    folder = folder_of(run)
+    if is_slim(folder):
+        raise InputError(
+            f"{run} is a pretrained driver, which holds only its policy, and cannot be resumed or "
+            f"changed. Train your own with: tailwise train {folder.record().env.name}"
+        )
+    return folder
 
 
 def load(
     run: str | Path, *, agent: type[Agent[Any, Any, Any]] | None = None, encoder: Any = None
 ) -> Policy:
-    """The policy at a run's latest checkpoint. Pass `agent` or `encoder` if its class is yours."""
-    folder = RunFolder(run)
+    """The policy at a run's latest checkpoint, or that of `pretrained:NAME`.
+
+    Pass `agent` or `encoder` if its class is yours.
+    """
+    folder = folder_of(run)
     record = folder.record()
     learner = rebuilt_agent(record.agent, agent, encoder)
     if not folder.checkpoint.exists():
@@ -27,6 +48,8 @@ def load(
             f"tailwise train --resume {run}"
         )
     model, _ = jax.eval_shape(lambda: learner.init(record.task, jax.random.key(0)))
+    if is_slim(folder):
+        model = essentials(learner, record.task, model)
     stored, saved = load_tree(folder.checkpoint, {"model": model})
     return Policy(
         learner, record.task, stored["model"], saved_threshold(folder, int(saved["steps"]))

@@ -1,15 +1,16 @@
 """`tailwise list`."""
 
-from tailwise.api import catalogue
+from tailwise.api import catalogue, pretrained
 from tailwise.cli import common
 
 
 def list_names(json: common.Json = False) -> None:
-    """List the built-in agents, environments and reference policies."""
+    """List the built-in agents, environments, reference policies and pretrained drivers."""
     names = {
         "agents": [*catalogue.AGENTS, *catalogue.PRESETS],
         "environments": list(catalogue.ENVIRONMENTS),
         "policies": list(catalogue.REFERENCE_POLICIES),
+        "pretrained": pretrained.names(),
         "studies": list(catalogue.STUDIES),
     }
     if json:

@@ -20,7 +20,7 @@ from tailwise.api.environments import (
     source_of,
     source_of_run,
 )
-from tailwise.api.loading import load
+from tailwise.api.loading import folder_of, load
 from tailwise.driving.road import Action, Driving
 from tailwise.envs.failures import FailureTest
 from tailwise.envs.foreign import ForeignBatch
@@ -28,7 +28,7 @@ from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError, check_whole
 from tailwise.runs.evaluation import Episodes, Evaluation, native_batch, play_episodes
 from tailwise.runs.fallback import Backup, WithFallback
-from tailwise.runs.folder import NamedEnvironment, RunFolder
+from tailwise.runs.folder import NamedEnvironment
 from tailwise.runs.policy import FixedPolicy, Policy, Predictor, RandomPolicy
 
 NATIVE_EPISODES, FOREIGN_EPISODES, MOST_EPISODES = 2000, 100, 10**7
@@ -107,7 +107,7 @@ class Match:
         if isinstance(policy, Path) or (
             isinstance(policy, str) and policy not in REFERENCE_POLICIES
         ):
-            stored = RunFolder(policy).record().env
+            stored = folder_of(policy).record().env
             source = _source_for_run(stored, env, env_settings, failure)
             as_trained = (env is None or is_same(stored, env)) and not (env_settings or failure)
             policy = load(policy, encoder=encoder)

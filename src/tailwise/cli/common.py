@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 Run = Annotated[
     str,
     typer.Argument(
-        metavar="RUN", help="A run folder, or a reference policy: random, idle, brake or idm."
+        metavar="RUN",
+        help="A run folder, pretrained:NAME, or a reference policy: random, idle, brake or idm.",
     ),
 ]
 OtherEnv = Annotated[

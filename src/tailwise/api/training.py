@@ -16,6 +16,7 @@ import jax
 from tailwise.agents.protocol import Agent
 from tailwise.api.environments import Source, source_of, source_of_run
 from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
+from tailwise.api.loading import writable_folder_of
 from tailwise.api.preparing import prepare_again, prepare_new
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.api.tuning import tuned_notice
@@ -166,7 +167,7 @@ def resume(
     is restored, and new episodes begin. `env`, `agent`, `encoder` and `failure` only supply what is
     your own code, and `env_settings` only the keywords that JSON could not hold.
     """
-    folder = RunFolder(run)
+    folder = writable_folder_of(run)
     record = folder.record()
     if changed := set(env_settings or {}) - set(record.env.inexact):
         raise InputError(f"a run continues with its own settings. Leave out {min(changed)}.")

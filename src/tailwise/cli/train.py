@@ -112,10 +112,10 @@ def _resume_command(run: Path) -> str:
 
 
 def _resume(run: Any, supplied: dict[str, Any], reporter: "_Reporter") -> Any:
+    from tailwise.api.loading import folder_of
     from tailwise.api.training import resume
-    from tailwise.runs.folder import RunFolder
 
-    os.environ["PJRT_NPROC"] = str(RunFolder(run).record().threads)  # read when XLA first runs
+    os.environ["PJRT_NPROC"] = str(folder_of(run).record().threads)  # read when XLA first runs
     return resume(run, **supplied, on_progress=reporter)
 
 

@@ -35,6 +35,7 @@ from .agents.deep.sentinel import Sentinel as Sentinel
 from .agents.protocol import Agent as Agent
 from .api.column_risk import column_risk as column_risk
 from .api.evaluating import evaluate as evaluate
+from .api.exporting import export as export
 from .api.games import solve_game as solve_game
 from .api.loading import load as load
 from .api.minimax import solve_minimax as solve_minimax

@@ -7,6 +7,7 @@ import typer
 
 from tailwise.cli import (
     evaluate,
+    export,
     game,
     listing,
     minimax,
@@ -30,6 +31,7 @@ app = typer.Typer(
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
 app.command("stress")(stress.stress)
+app.command("export")(export.export)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)

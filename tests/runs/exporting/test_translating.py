@@ -128,6 +128,21 @@ def test_what_has_no_translation_is_refused_by_name(function, message):
         translated(lambda _, x: [function(x)], None, {"x": (4, 6)}, ["y"])
 
 
+def test_the_bits_of_a_number_are_exact_both_ways():
+    edges = np.float32([0, -0.0, 1, 2**-126, 2**127, 3.4e38, np.inf, -np.inf, np.nan])
+    drawn = RANDOM.integers(2**23, 255 * 2**23, 1000, np.int32).view(np.float32)
+    powers = np.float32(2.0 ** np.arange(-125, 128))
+    numbers = np.concatenate([edges, drawn, -drawn, powers, np.nextafter(powers, 0)])
+
+    def function(_, x):
+        return x.view(np.int32), x.view(np.int32).view(np.float32)
+
+    model = translated(function, None, {"x": ()}, ["bits", "again"]).SerializeToString()
+    bits, again = onnxruntime.InferenceSession(model).run(None, {"x": numbers})
+    np.testing.assert_array_equal(bits, numbers.view(np.int32))
+    np.testing.assert_array_equal(again, numbers)
+
+
 def test_constants_are_folded_and_repeats_are_shared():
     def function(w, x):
         return [x @ jnp.exp(w).T, jnp.tanh(x @ jnp.exp(w).T)]

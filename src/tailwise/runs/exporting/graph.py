@@ -61,7 +61,7 @@ def onnx_type(dtype: Any) -> int:
 
 
 class Graph:
-    """Makes each tensor once. A call takes a microsecond however small its arrays, so operators
+    """Makes each tensor once. Every node takes time, however small its arrays, so operators
     that would change nothing, or undo each other, are left out."""
 
     def __init__(self, inputs: dict[str, Shape]) -> None:

@@ -1,6 +1,6 @@
 """The JAX primitives that ONNX has no operator for, each as a function of simpler ones.
 
-A rewrite takes the primitive's operands and parameters.
+A rewrite takes the primitive's operands and parameters. Some primitives are only in newer JAX.
 """
 
 import functools
@@ -14,6 +14,12 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 from jaxtyping import Array
+
+from tailwise.runs.exporting.operators import Untranslatable
+
+FRACTION = 2**23
+POWERS = np.append(2.0 ** np.arange(-127, 128), np.inf).astype(np.float32)
+"""What each value of a float32's exponent stands for."""
 
 _pick = core.Primitive("pick")
 """The entries of a vector, at places that are all within it."""
@@ -42,9 +48,39 @@ def _integer_pow(x: Array, *, y: int) -> Array:
     return 1 / power if y < 0 else power
 
 
+def _polynomial(x: Array, *coefficients: Array, **_: Any) -> Array:
+    return functools.reduce(lambda y, term: y * x + term, coefficients[::-1], jnp.zeros_like(x))
+
+
 def _atan2(y: Array, x: Array) -> Array:
     angle = jnp.where(y == 0, 0, jnp.arctan(y / x))
     return jnp.where(x < 0, angle + jnp.where(y < 0, -math.pi, math.pi), angle)
+
+
+def _bitcast(x: Array, *, new_dtype: Any) -> Array:
+    """By arithmetic. JAX's special functions split a number by masking its bits."""
+    if x.dtype == np.float32 and new_dtype == np.int32:
+        return _bits_of(x)
+    if x.dtype == np.int32 and new_dtype == np.float32:
+        return _number_of(x)
+    raise Untranslatable(f"bitcast_convert_type, from {x.dtype} to {new_dtype}")
+
+
+def _bits_of(x: Array) -> Array:
+    size = abs(x)
+    near = (jnp.log2(size.clip(POWERS[1])) + 127.5).astype(jnp.int32).clip(1, 255)
+    exponent = jnp.maximum(near - (size < _pick.bind(POWERS, near)), 1)
+    fraction = (size / _pick.bind(POWERS, exponent) * FRACTION).astype(jnp.int32)
+    beyond = 255 * FRACTION + jnp.isnan(x) * (FRACTION // 2)
+    bits = jnp.where(size < math.inf, (exponent - 1) * FRACTION + fraction, beyond)
+    return jnp.where((x < 0) | (1 / x < 0), bits | -(2**31), bits)
+
+
+def _number_of(bits: Array) -> Array:
+    unsigned = bits & (2**31 - 1)
+    exponent = jnp.maximum(lax.div(unsigned, FRACTION), 1)
+    size = (unsigned - (exponent - 1) * FRACTION) / FRACTION * _pick.bind(POWERS, exponent)
+    return jnp.where(unsigned > 255 * FRACTION, math.nan, jnp.where(bits < 0, -size, size))
 
 
 def _split(x: Array, *, sizes: Any, axis: int) -> list[Array]:
@@ -110,22 +146,28 @@ def _unchanged(*operands: Array, **_: Any) -> Any:
 
 REWRITES: dict[str, Callable[..., Any]] = {
     "atan2": _atan2,
+    "bitcast_convert_type": _bitcast,
     "clamp": lambda low, x, high: lax.min(lax.max(x, low), high),
     "copy": _unchanged,
     "dynamic_slice": _dynamic_slice,
     "dynamic_update_slice": _update_slice,
-    "erfc": lambda x: 1 - lax.erf(x),
+    "erfc": lambda x, **_: 1 - lax.erf(x),
     "exp2": lambda x, **_: jnp.exp(math.log(2) * x),
     "expm1": _expm1,
+    "fma": lambda x, y, z: x * y + z,
+    "fmuladd": lambda x, y, z: x * y + z,
     "gather": _gather,
     "integer_pow": _integer_pow,
     "is_finite": lambda x: abs(x) < math.inf,
     "le_to": lax.le,  # this and `lt_to` also rank NaN and -0, for a search in a sorted array
     "log1p": _log1p,
+    "log2": lambda x, **_: jnp.log(x) / math.log(2),
     "lt_to": lax.lt,
     "name": _unchanged,
     "ne": lambda x, y: ~(x == y),
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
     "optimization_barrier": _unchanged,
+    "polynomial": _polynomial,
     "reduce_window_max": functools.partial(_pool, lax.max, -math.inf),
     "reduce_window_min": functools.partial(_pool, lax.min, math.inf),
     "reduce_window_sum": functools.partial(_pool, lax.add, 0),

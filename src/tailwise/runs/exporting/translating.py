@@ -24,7 +24,7 @@ from tailwise.runs.exporting.operators import OPERATORS, Untranslatable
 from tailwise.runs.exporting.rewrites import REWRITES
 
 OPSET = 18
-CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat2")
+CALLS = ("jit", "closed_call", "custom_jvp_call", "custom_vjp_call", "remat2")
 
 
 def translated(
@@ -38,9 +38,8 @@ def translated(
 
     def constants(weights: Any) -> dict[str, Any]:
         """Traced, so that one compiled program gives them all."""
-        values = _Translator(graph).call(
-            functools.partial(function, weights), *graph.inputs.values()
-        )
+        applied = functools.partial(function, weights)
+        values = _Translator(graph).call(applied, *graph.inputs.values())
         for name, x in zip(outputs, map(graph.batched, values), strict=True):
             results[name] = graph.cast(x, np.int64) if x.dtype.kind in "iu" else x
         written, arrays = graph.written(results)
@@ -95,6 +94,8 @@ class _Translator:
             return jax.tree.leaves(OPERATORS[name](self.graph, out, *operands, **params))
         if name == "scan":
             return self._scan(equation, operands)
+        if name == "call_hi_primitive":  # such as a sorted search, which JAX itself can spell out
+            return self.call(functools.partial(equation.primitive.to_lojax, **params), *operands)
         if name == "cond":
             return self._cond(params["branches"], *operands)
         if name not in REWRITES:

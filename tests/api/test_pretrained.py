@@ -1,0 +1,82 @@
+"""The drivers that come with the package, and the script that packs them."""
+
+import runpy
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+import tailwise
+from tailwise import InputError
+from tailwise.api import pretrained
+from tailwise.api.loading import folder_of
+
+pack = runpy.run_path(Path(__file__).parents[2] / "scripts" / "pretrain.py")["pack"]
+
+
+@pytest.fixture
+def slim(packed, tmp_path, monkeypatch):
+    """A copy of the packed run, which stands in for the shipped drivers."""
+    monkeypatch.setattr(pretrained, "FOLDER", shutil.copytree(packed, tmp_path / "pretrained"))
+    return pretrained.FOLDER / "highway-fast"
+
+
+@pytest.fixture(scope="module")
+def packed(driver, tmp_path_factory):
+    run = shutil.copytree(driver.path, tmp_path_factory.mktemp("whole") / "run")
+    (run / "fallback.json").write_text("{}")
+    pack(run, into := tmp_path_factory.mktemp("packed"))
+    return into
+
+
+def test_a_slim_run_decides_explains_and_explores_as_the_whole_one_does(driver, slim):
+    policy = tailwise.load("pretrained:highway-fast")
+    seen = np.random.default_rng(0).uniform(size=(8, 5, 5))
+    np.testing.assert_equal(policy.assess(seen), driver.policy.assess(seen))
+    np.testing.assert_equal(policy.explain(seen), driver.policy.explain(seen))
+    assert set(policy.predict(seen, deterministic=False)[0]) <= set(range(5))
+
+
+def test_a_slim_run_has_one_copy_of_the_weights_and_no_path(driver, slim):
+    files = {file.name: file.read_bytes() for file in slim.iterdir()}
+    whole = {"run.json", "evaluation.json", "metrics.csv", "fallback.json"}
+    assert files.keys() == whole | {"checkpoint.safetensors"}
+    weights = sum(x.nbytes for x in jax.tree.leaves(driver.policy.model.critic.weights))
+    assert weights < len(files["checkpoint.safetensors"]) < weights + 5000
+    assert not any(str(driver.path.parent).encode() in content for content in files.values())
+
+
+def test_a_slim_checkpoint_that_lacks_an_array_is_refused(slim):
+    arrays = load_file(slim / "checkpoint.safetensors")
+    del arrays["model.critic.weights.output.bias"]
+    save_file(arrays, slim / "checkpoint.safetensors", {"slim": "true"})
+    with pytest.raises(InputError, match=r"damaged.*output\.bias"):
+        tailwise.load(slim)
+
+
+def test_resuming_is_refused_by_name_or_by_path_and_writes_nothing(slim):
+    before = sorted(slim.iterdir())
+    for run in ("pretrained:highway-fast", Path("pretrained:highway-fast"), slim):
+        with pytest.raises(InputError, match=r"cannot be resumed.*tailwise train highway-fast"):
+            tailwise.resume(run)
+    assert sorted(slim.iterdir()) == before
+
+
+@pytest.mark.parametrize("name", ["highway-slow", "", "../pretrained/highway-fast"])
+def test_an_unknown_name_lists_the_drivers(name, slim):
+    with pytest.raises(InputError, match=r"Choose from: pretrained:highway-fast\.$"):
+        tailwise.evaluate(f"pretrained:{name}")
+
+
+@pytest.mark.parametrize("name", pretrained.names())
+def test_a_shipped_driver_rarely_crashes(name):
+    assert name == f"pretrained:{folder_of(name).record().env.name}"
+    assert tailwise.evaluate(name, episodes=256, seed=11).failure_rate < 0.05
+
+
+def test_the_shipped_drivers_are_small():
+    assert "pretrained:highway-fast" in pretrained.names()
+    assert sum(file.stat().st_size for file in pretrained.FOLDER.glob("*/*")) < 3_000_000

@@ -11,6 +11,7 @@ import numpy as np
 from tailwise.api.catalogue import REFERENCE_POLICIES
 from tailwise.api.environments import Source, with_changes
 from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
+from tailwise.api.loading import folder_of
 from tailwise.api.outputs import check_outputs, save_plot
 from tailwise.driving.road import Driving
 from tailwise.envs.boxes import Box, check_corners, plausible_box, stated_box, values_at
@@ -20,8 +21,8 @@ from tailwise.errors import InputError, check_whole
 from tailwise.files import write_json
 from tailwise.reports.stress import FORMAT, plot_stress
 from tailwise.runs.evaluation import Episodes, Evaluation
-from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Predictor
+from tailwise.runs.slimming import is_slim
 from tailwise.runs.stress import LEVELS, Effect, Points, Trials, search
 
 BATCHED_EPISODES, SEPARATE_EPISODES = 40_960, 1600
@@ -81,8 +82,8 @@ def stress(
 ) -> Stress:
     """Search a box of conditions for the highest failure rate, and measure it again there.
 
-    The test of a run folder on its own environment, with no fallback, is saved in that folder.
-    The arguments that are not listed here are those of `evaluate`.
+    The test of a run folder on its own environment, with no fallback, is saved in that folder,
+    unless it is pretrained. The arguments that are not listed here are those of `evaluate`.
 
     Args:
         box: A range for each numeric setting of the environment, as in `{"density": (1, 2)}`.
@@ -139,8 +140,8 @@ def stress(
         searched=searched,
     )
     is_run = isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES
-    if is_run and match.is_as_trained and not fallback:
-        folder = RunFolder(str(policy))
+    folder = folder_of(str(policy)) if is_run else None
+    if folder and match.is_as_trained and not fallback and not is_slim(folder):
         write_json(folder.stress, result.summary())
         result = dataclasses.replace(result, path=folder.stress)
     if plot:

@@ -12,7 +12,9 @@ from safetensors.numpy import load_file, save_file
 import tailwise
 from tailwise import InputError
 from tailwise.api import pretrained
+from tailwise.api.evaluating import Match, Played
 from tailwise.api.loading import folder_of
+from tailwise.runs.evaluation import Episodes
 
 pack = runpy.run_path(Path(__file__).parents[2] / "scripts" / "pretrain.py")["pack"]
 
@@ -26,14 +28,13 @@ def slim(packed, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def packed(driver, tmp_path_factory):
-    run = shutil.copytree(driver.path, tmp_path_factory.mktemp("whole") / "run")
-    (run / "fallback.json").write_text("{}")
-    pack(run, into := tmp_path_factory.mktemp("packed"))
+    pack(driver.path, into := tmp_path_factory.mktemp("packed"))
     return into
 
 
 def test_a_slim_run_decides_explains_and_explores_as_the_whole_one_does(driver, slim):
     policy = tailwise.load("pretrained:highway-fast")
+    assert policy.threshold == driver.policy.threshold > 0
     seen = np.random.default_rng(0).uniform(size=(8, 5, 5))
     np.testing.assert_equal(policy.assess(seen), driver.policy.assess(seen))
     np.testing.assert_equal(policy.explain(seen), driver.policy.explain(seen))
@@ -43,7 +44,7 @@ def test_a_slim_run_decides_explains_and_explores_as_the_whole_one_does(driver, 
 def test_a_slim_run_has_one_copy_of_the_weights_and_no_path(driver, slim):
     files = {file.name: file.read_bytes() for file in slim.iterdir()}
     whole = {"run.json", "evaluation.json", "metrics.csv", "fallback.json"}
-    assert files.keys() == whole | {"checkpoint.safetensors"}
+    assert files.keys() - {"stress.json"} == whole | {"checkpoint.safetensors"}
     weights = sum(x.nbytes for x in jax.tree.leaves(driver.policy.model.critic.weights))
     assert weights < len(files["checkpoint.safetensors"]) < weights + 5000
     assert not any(str(driver.path.parent).encode() in content for content in files.values())
@@ -52,7 +53,7 @@ def test_a_slim_run_has_one_copy_of_the_weights_and_no_path(driver, slim):
 def test_a_slim_checkpoint_that_lacks_an_array_is_refused(slim):
     arrays = load_file(slim / "checkpoint.safetensors")
     del arrays["model.critic.weights.output.bias"]
-    save_file(arrays, slim / "checkpoint.safetensors", {"slim": "true"})
+    save_file(arrays, slim / "checkpoint.safetensors", {"slim": "true", "steps": "1"})
     with pytest.raises(InputError, match=r"damaged.*output\.bias"):
         tailwise.load(slim)
 
@@ -63,6 +64,19 @@ def test_resuming_is_refused_by_name_or_by_path_and_writes_nothing(slim):
         with pytest.raises(InputError, match=r"cannot be resumed.*tailwise train highway-fast"):
             tailwise.resume(run)
     assert sorted(slim.iterdir()) == before
+
+
+def test_a_stress_test_is_not_saved_in_the_package(tmp_path, monkeypatch):
+    def play(_, count, *__, **___):  # real episodes would take long, and change nothing here
+        return Played(Episodes(*np.ones((4, count))), None, None)
+
+    monkeypatch.setattr(Match, "play", play)
+    monkeypatch.setattr(pretrained, "FOLDER", shutil.copytree(pretrained.FOLDER, tmp_path / "copy"))
+    slim = pretrained.FOLDER / "highway-fast"
+    (slim / "stress.json").unlink(missing_ok=True)
+    found = tailwise.stress("pretrained:highway-fast", search_episodes=256, episodes=256)
+    assert found.path is None
+    assert not (slim / "stress.json").exists()
 
 
 @pytest.mark.parametrize("name", ["highway-slow", "", "../pretrained/highway-fast"])

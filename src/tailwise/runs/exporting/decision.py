@@ -39,8 +39,8 @@ def onnx_model(policy: Policy) -> onnx.ModelProto:
         ) from None
     model.producer_name, model.producer_version = "tailwise", importlib.metadata.version("tailwise")
     model.doc_string = f"A policy for an {task}."
-    if (threshold := getattr(policy, "threshold", None)) is not None:
-        onnx.helper.set_model_props(model, {"threshold": repr(float(threshold))})
+    if policy.threshold is not None:
+        onnx.helper.set_model_props(model, {"threshold": repr(float(policy.threshold))})
     onnx.checker.check_model(model, full_check=True)
     return model
 

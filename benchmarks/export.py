@@ -54,7 +54,8 @@ def compare(name, policy, env):
     if len(differing):
         lost = scores(policy, seen[differing], wanted[differing], actions[differing])
         lost = f"{abs(lost[0] - lost[1]).max():.0e}"
-    error = abs(disagreement - policy.assess(seen)[1]).max()
+    assessed, spread = policy.assess(seen)  # it is that of the chosen action, so ties are left out
+    error = abs(disagreement - spread)[actions == assessed if actions.ndim == 1 else ...].max()
     print_row(f"`{name}`", f"`{env}`", len(differing), lost, f"{error:.0e}")
 
 

@@ -73,6 +73,10 @@ def crashes(evaluations):
     return with_interval(100 * failures / episodes, interval), f"{100 * worst:.2f}"
 
 
+def percent(evaluations):
+    return over_seeds([100 * e.failure_rate for e in evaluations], ".2f")
+
+
 def returns(evaluations):
     return over_seeds([e.mean_return for e in evaluations], ".2f")
 
@@ -127,18 +131,23 @@ def frontiers(points):
 
 
 def stressed(folder, variant, seed):
-    return tailwise.stress(run_of(folder, MAIN, variant, seed), episodes=EPISODES, seed=seed)
+    """Also the crash rate at the box's harshest corner, in case the search has missed it."""
+    run = run_of(folder, MAIN, variant, seed)
+    found = tailwise.stress(run, episodes=EPISODES // 2, seed=seed)
+    corner = {key: ends["traffic_speed" not in key] for key, ends in found.box.items()}
+    corner["mix.aggressive"] = 0
+    return found, tailwise.evaluate(run, env_settings=corner, episodes=EPISODES // 2, seed=seed)
 
 
 def stress(folder):
-    print_heading("training", "nominal crashes, %", "nominal return", "worst case, %", "each seed")
-    for (_, variant), found in by_seed(stressed, [(folder, "default"), (folder, "robust")]):
-        nominal, worst = [f.nominal for f in found], [100 * f.worst.failure_rate for f in found]
-        each = ", ".join(f"{rate:.1f}" for rate in worst)
-        print_row(variant, crashes(nominal)[0], returns(nominal), over_seeds(worst), each)
+    print_heading("training", "nominal crashes, %", "nominal return", "worst found, %", "corner, %")
+    for (_, variant), both in by_seed(stressed, [(folder, "default"), (folder, "robust")]):
+        found, corners = zip(*both, strict=True)
+        nominal = [f.nominal for f in found]
+        rates = percent([f.worst for f in found]), percent(corners)
+        print_row(variant, crashes(nominal)[0], returns(nominal), *rates)
         for name in found[0].references:
-            rates = [100 * f.references[name].failure_rate for f in found]
-            print_row(f"`{name}` under its worst conditions", "", "", over_seeds(rates), "")
+            print_row(f"`{name}` there", "", "", percent([f.references[name] for f in found]), "")
 
 
 def with_and_without(folder, scenario, seed):
@@ -152,9 +161,7 @@ def fallback(folder):
     print_heading("scenario", "alone, %", "with the fallback, %", "handed over, %", "`idm`, %")
     for (_, scenario), found in by_seed(with_and_without, [(folder, s) for s in SCENARIOS]):
         alone, helped, idm = zip(*found, strict=True)
-        rates = (
-            over_seeds([100 * e.failure_rate for e in all_], ".2f") for all_ in (alone, helped)
-        )
+        rates = percent(alone), percent(helped)
         shares = over_seeds([100 * e.fallback_share for e in helped], ".2f")
         print_row(scenario, *rates, shares, crashes(idm)[0])
 

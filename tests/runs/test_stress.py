@@ -38,3 +38,18 @@ def test_without_failures_it_goes_by_the_return(failed):
     assert not found.by_failures
     np.testing.assert_allclose(found.worst, [0, 1])
     assert (found.effects[0].failure_rate is None) == np.isnan(failed)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_conditions_that_matter_only_in_a_rare_corner_are_found(seed):
+    """Failures are under 1% of the box, and 40% at its worst."""
+    random, weights = np.random.default_rng(seed), np.array([4, 2, 2, 0.7, 0.5, 0.5, 0.4, 0, 0])
+
+    def chance(points):
+        return 0.4 * np.exp((points - 1) @ weights)
+
+    def trial(points):
+        failed = 1.0 * (random.random(len(points)) < chance(points))
+        return Trials(points, random.normal(size=len(points)) - failed, failed)
+
+    assert chance(search(trial, 9, 40_000, random).worst) > 0.36

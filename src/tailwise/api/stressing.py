@@ -29,7 +29,7 @@ BATCHED_EPISODES, SEPARATE_EPISODES = 40_960, 1600
 """The default length of a search, where conditions can differ within a batch and where not."""
 SEPARATE_POINTS = 16
 """Where they cannot, each round of the search makes the environment this many times."""
-FEWEST_EPISODES = 100
+FEWEST_EPISODES = 400
 
 
 @dataclasses.dataclass(frozen=True)

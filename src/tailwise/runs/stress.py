@@ -12,14 +12,14 @@ from jaxtyping import Float
 from tailwise.risk import Interval, proportion_interval
 
 Points = Float[np.ndarray, "episode condition"]
-SURVEY_SHARE = 0.4
+SURVEY_SHARE = 0.25
 """Of the episodes, those that are spread over the whole box."""
-WIDTHS = (0.7, 0.5, 0.35)
-"""The sides of the regions, around the worst point so far, in which the rest are played."""
+ROUNDS, NARROWING = 6, 0.5
+"""The rest are played in rounds. Each keeps this much of a range whose effect is clear."""
 LEVELS = 4
 FEWEST_FAILURES = 30
-"""With fewer in the survey, the search goes by the return."""
-SIGNIFICANT = 2.0  # standard errors
+"""While it has seen fewer, the search goes by the return."""
+SIGNIFICANT = 3.5  # standard errors; high, since every condition is tested in every round
 
 
 class Trials(NamedTuple):
@@ -49,43 +49,47 @@ class Found(NamedTuple):
 
 
 def search(trial: Trial, conditions: int, episodes: int, random: np.random.Generator) -> Found:
-    """Survey the box, then close in on the worst point of a fitted response surface."""
-    played = [trial(_spread(round(SURVEY_SHARE * episodes), conditions, random))]
-    survey, each = played[0], round((1 - SURVEY_SHARE) * episodes / len(WIDTHS))
-    by_failures = bool(np.nansum(survey.failed) >= FEWEST_FAILURES)
+    """Survey the box, then close in on the top of a fitted response surface.
 
-    def worst_within(low: np.ndarray, width: float) -> np.ndarray:
+    A condition keeps its whole range until its effect is clear. As the others narrow, failures grow
+    common enough to show it.
+    """
+    played = [trial(_spread(round(SURVEY_SHARE * episodes), conditions, random))]
+    survey, each = played[0], round((1 - SURVEY_SHARE) * episodes / ROUNDS)
+    low, width = np.zeros(conditions), np.ones(conditions)
+    while True:
         points, returns, failed = map(np.concatenate, zip(*played, strict=True))
         shares = (points - low) / width
         inside = (np.abs(shares - 0.5) <= 0.5).all(axis=1)
+        by_failures = bool(np.nansum(failed[inside]) >= FEWEST_FAILURES)
         harm = np.nan_to_num(failed) if by_failures else -returns
-        return low + width * highest_point(shares[inside], harm[inside])
-
-    worst = worst_within(np.zeros(conditions), 1.0)
-    for width in WIDTHS:
-        low = np.clip(worst - width / 2, 0, 1 - width)
+        top, clear = highest_point(shares[inside], harm[inside])
+        worst = (low + width * top).clip(0, 1)
+        if len(played) > ROUNDS:
+            return Found(worst, by_failures, [_effect(survey, i) for i in range(conditions)])
+        width = np.where(clear, NARROWING * width, width)
+        low = np.where(clear, np.clip(worst - width / 2, 0, 1 - width), low)
         played.append(trial(low + width * _spread(each, conditions, random)))
-        worst = worst_within(low, width)
-    effects = [_effect(survey, condition) for condition in range(conditions)]
-    return Found(worst.clip(0, 1), by_failures, effects)
 
 
-def highest_point(points: Points, heights: np.ndarray) -> Float[np.ndarray, " condition"]:
-    """The top of a fitted sum of parabolas, one for each axis. Doubtful curvature is ignored.
+def highest_point(points: Points, heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The top of a fitted sum of parabolas, and along which axes the data leave no doubt of it.
 
     >>> points = np.random.default_rng(0).random((99, 2))
-    >>> highest_point(points, points[:, 0] - (points[:, 1] - 0.3) ** 2).round(2).tolist()
-    [1.0, 0.3]
+    >>> top, clear = highest_point(points, points[:, 0] - (points[:, 1] - 0.3) ** 2)
+    >>> top.round(2).tolist(), clear.tolist()
+    ([1.0, 0.3], [True, True])
     """
     centred = 2 * points - 1
     terms = np.hstack([centred, centred**2, np.ones((len(points), 1))])
     inverse = np.linalg.pinv(terms.T @ terms)
     fitted = inverse @ (terms.T @ heights)
-    errors = np.sqrt(np.diag(inverse) * np.var(heights - terms @ fitted))
+    errors = np.sqrt(np.diag(inverse).clip(0) * np.var(heights - terms @ fitted))
     slope, curvature = fitted[:-1].reshape(2, -1)
-    peaked = curvature < -SIGNIFICANT * errors[len(slope) : -1]
+    sloped, curved = (np.abs(fitted) > SIGNIFICANT * errors)[:-1].reshape(2, -1)
+    peaked = curved & (curvature < 0)
     top = np.where(peaked, slope / np.where(peaked, -2 * curvature, 1), np.sign(slope))
-    return (top.clip(-1, 1) + 1) / 2
+    return (top.clip(-1, 1) + 1) / 2, sloped | peaked
 
 
 def _spread(count: int, conditions: int, random: np.random.Generator) -> Points:

@@ -145,6 +145,12 @@ class Batch:
         places = (divmod(index, self.programs.count) for index in range(self.count))
         return tuple(self.env.render(states[shard], index) for shard, index in places)
 
+    def upcoming(self, index: int) -> tuple[Any, Array, int]:
+        """The state of an episode's shard, the key of its next `advance`, and its place there."""
+        shard, place = divmod(index, self.programs.count)
+        held = self.programs.unpack(np.array(self._started()[shard]))
+        return held.state, held.with_keys(2)[1][0], place
+
     def _run(self, program: Any, given: np.ndarray) -> np.ndarray:
         words = self._started()
         if self.shards == 1:

@@ -29,7 +29,7 @@ class _Bridge:
             raise InputError(f"render_mode must be 'rgb_array' or None, got {render_mode!r}.")
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": env.steps_per_second}
         self.native, self.inputs, self.render_mode = env, dict(env.inputs), render_mode
-        self._batch, self._space = Batch(env, count, mode), env.observation_space
+        self.batch, self._space = Batch(env, count, mode), env.observation_space
         self._shape = env.spaces.parts[0].shape
         self._actions, self._width = env.action_space, env.spaces.actions.zeros().size
         self._controls = np.zeros((count, self._width + len(env.inputs)), np.float32)
@@ -63,8 +63,8 @@ class _Bridge:
         self._controls[:, : self._width] = self._checked(actions).reshape(count, -1)
         for column, name in enumerate(self.native.inputs, start=self._width):
             self._controls[:, column] = self.inputs[name]
-        table = self._batch.step(self._controls)
-        names = self._batch.programs.figures
+        table = self.batch.step(self._controls)
+        names = self.batch.programs.figures
         observations = table[:, len(names) :].reshape(count, -1, *self._shape)
         return names, table[:, : len(names)], observations.astype(self._space.dtype)
 
@@ -80,7 +80,7 @@ class GymnasiumEnv(_Bridge, gymnasium.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        observations = self._batch.reset(self.np_random).astype(self._space.dtype)
+        observations = self.batch.reset(self.np_random).astype(self._space.dtype)
         return observations[0], {key: mask[0] for key, mask in self._masks(observations).items()}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
@@ -93,7 +93,7 @@ class GymnasiumEnv(_Bridge, gymnasium.Env[Any, Any]):
         return observations[0, 0], reward, terminated > 0, truncated > 0, info
 
     def render(self) -> Any:
-        return self._batch.render()[0] if self.render_mode else None
+        return self.batch.render()[0] if self.render_mode else None
 
 
 class GymnasiumVectorEnv(_Bridge, VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
@@ -125,9 +125,9 @@ class GymnasiumVectorEnv(_Bridge, VectorEnv[np.ndarray, np.ndarray, np.ndarray])
         super().reset(seed=seed)
         if options and "reset_mask" in options:
             mask = np.asarray(options["reset_mask"], bool).reshape(self.num_envs)
-            observations = self._batch.restart(mask)
+            observations = self.batch.restart(mask)
         else:
-            mask, observations = np.ones(self.num_envs, bool), self._batch.reset(self.np_random)
+            mask, observations = np.ones(self.num_envs, bool), self.batch.reset(self.np_random)
         observations = observations.astype(self._space.dtype)
         return observations, _masked(self._masks(observations), mask)
 
@@ -148,7 +148,7 @@ class GymnasiumVectorEnv(_Bridge, VectorEnv[np.ndarray, np.ndarray, np.ndarray])
         return np.ascontiguousarray(observations[:, 0]), reward, terminated > 0, truncated > 0, info
 
     def render(self) -> Any:
-        return self._batch.render() if self.render_mode else None
+        return self.batch.render() if self.render_mode else None
 
 
 def _masked(info: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +60,25 @@ def evaluate(
         encoder: The class of a run's encoder, if that is your own.
         on_progress: Called with the episodes finished and their total.
     """
+    check_sample(episodes, seed)
+    policy, source = resolved(policy, env, env_settings, failure, encoder)
+    return score(policy, source, episodes, int(seed), on_progress, alone=plays_alone(policy))
+
+
+def check_sample(episodes: int | None, seed: int) -> None:
     check_whole("seed", seed, 0, 2**32 - 1)
     if episodes is not None:
         check_whole("episodes", episodes, 1, MOST_EPISODES)
+
+
+def resolved(
+    policy: Predictor | str | Path,
+    env: Any = None,
+    env_settings: Mapping[str, Any] | None = None,
+    failure: str | FailureTest | None = None,
+    encoder: Any = None,
+) -> tuple[Predictor | str | Path, Source]:
+    """A run's policy and where it is to play. A reference policy stays a name."""
     if isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES:
         source = _source_for_run(RunFolder(policy).record().env, env, env_settings, failure)
         policy = load(policy, encoder=encoder)
@@ -72,8 +88,33 @@ def evaluate(
         raise InputError(f"{policy!r:.80} is not a policy: it has no `predict` method.")
     else:
         source = source_of(env, env_settings, failure)
-    alone = isinstance(policy, Policy) and policy.agent.environments == 1
-    return score(policy, source, episodes, int(seed), on_progress, alone=alone)
+    return policy, source
+
+
+def plays_alone(policy: Predictor | str | Path) -> bool:
+    return isinstance(policy, Policy) and policy.agent.environments == 1
+
+
+def episode_count(source: Source, episodes: int | None) -> int:
+    return int(episodes or (FOREIGN_EPISODES if isinstance(source, Foreign) else NATIVE_EPISODES))
+
+
+@contextlib.contextmanager
+def playing(
+    policy: Predictor | str | Path, source: Source, count: int, seed: int, *, alone: bool
+) -> Iterator[tuple[Predictor, ForeignBatch]]:
+    """A batch for `count` episodes, and the policy made ready for it."""
+    with contextlib.ExitStack() as cleanup:
+        if isinstance(source, Foreign):
+            copies = 1 if alone else min(FOREIGN_COPIES, count)
+            batch = cleanup.enter_context(source.opened()).batch(copies)
+        else:
+            batch = native_batch(source, count)
+        if isinstance(policy, str | Path):
+            policy = _reference(str(policy), batch.envs, seed, cleanup)
+        if isinstance(policy, Policy):
+            _refuse_other_spaces(policy, batch)
+        yield policy, batch
 
 
 def score(
@@ -87,17 +128,8 @@ def score(
     can_fail: bool = False,
 ) -> Evaluation:
     """An environment that was trained on `alone` may be one of which no second can be made."""
-    count = int(episodes or (FOREIGN_EPISODES if isinstance(source, Foreign) else NATIVE_EPISODES))
-    with contextlib.ExitStack() as cleanup:
-        if isinstance(source, Foreign):
-            copies = 1 if alone else min(FOREIGN_COPIES, count)
-            batch = cleanup.enter_context(source.opened()).batch(copies)
-        else:
-            batch = native_batch(source, count)
-        if isinstance(policy, str | Path):
-            policy = _reference(str(policy), batch.envs, seed, cleanup)
-        if isinstance(policy, Policy):
-            _refuse_other_spaces(policy, batch)
+    count = episode_count(source, episodes)
+    with playing(policy, source, count, seed, alone=alone) as (policy, batch):
         report = on_progress or (lambda *_: None)
         played = play_episodes(policy, batch, count, seed, lambda done: report(done, count))
     rule = batch.failure.spelling

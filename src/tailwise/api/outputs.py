@@ -34,6 +34,13 @@ def check_outputs(source: Any, out: str | Path | None, plot: str | Path | None) 
             raise InputError(f"cannot make the folder {path.parent}: {error.strerror}.") from None
 
 
+def check_destination(path: Path, suffixes: tuple[str, ...]) -> None:
+    """The same, for a command that reads no file of the kind that it writes."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}.")
+    check_outputs(None, path, None)
+
+
 def save_plot(figure: "Figure", path: str | Path) -> None:
     try:
         figure.savefig(path)

@@ -89,17 +89,12 @@ class EvaluateRequest(_Request):
     def evaluate(self, run: str, on_progress: Any = None) -> "Evaluation":
         from tailwise.api.evaluating import evaluate
 
+        return evaluate(run, **self.arguments(), on_progress=on_progress)
+
+    def arguments(self) -> dict[str, Any]:
+        """As `evaluate` and `replay` take them."""
         env, settings = _named(self.env)
-        return evaluate(
-            run,
-            env,
-            episodes=self.episodes,
-            seed=self.seed,
-            env_settings=settings,
-            failure=self.failure,
-            encoder=self.encoder,
-            on_progress=on_progress,
-        )
+        return dict(self) | {"env": env, "env_settings": settings}
 
 
 def _named(section: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:

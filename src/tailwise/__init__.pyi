@@ -40,6 +40,8 @@ from .api.loading import load as load
 from .api.minimax import solve_minimax as solve_minimax
 from .api.planning import plan as plan
 from .api.regret import compare_bandits as compare_bandits
+from .api.replaying import replay as replay
+from .api.reporting import report as report
 from .api.solving import solve as solve
 from .api.training import Progress as Progress
 from .api.training import Run as Run

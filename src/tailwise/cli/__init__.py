@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, game, listing, minimax, plan, risk, solve, train, transfer
+from tailwise.cli import evaluate, game, listing, minimax, plan, replay, report, risk, solve, train, transfer
 from tailwise.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 )
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
+app.command("replay")(replay.replay)
+app.command("report")(report.report)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)

@@ -1,0 +1,59 @@
+"""`tailwise replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tailwise.cli import common
+
+
+def replay(
+    run: Annotated[
+        str,
+        typer.Argument(
+            metavar="RUN", help="A run folder, or a reference policy: random, idle, brake or idm."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A name that ends in .gif or .mp4.")],
+    env: Annotated[
+        str | None, typer.Option(help="As for evaluate: by default, the run's own.")
+    ] = None,
+    worst: Annotated[
+        int, typer.Option(help="Episodes to show: failures first, then the lowest returns.")
+    ] = 1,
+    seconds: Annotated[int, typer.Option(help="Show only so much of each one's end.")] = 120,
+    episodes: common.Episodes = None,
+    failure: common.Failure = None,
+    encoder: common.Encoder = None,
+    seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
+    changes: common.Changes = None,
+    config: common.Config = None,
+    json: common.Json = False,
+) -> None:
+    """Film the worst episodes of an evaluation, beside what the policy thought."""
+    from tailwise.api.requests import EvaluateRequest
+
+    request = EvaluateRequest.read(
+        config, changes, env=env, episodes=episodes, seed=seed, failure=failure, encoder=encoder
+    )
+    common.use_compilation_cache()
+    from tailwise.api.replaying import replay
+
+    with common.progress_bar() as bar:
+        task = bar.add_task("loading", total=None)
+        video = replay(
+            run,
+            out,
+            worst=worst,
+            seconds=seconds,
+            on_progress=lambda doing: bar.update(task, description=doing),
+            **request.arguments(),
+        )
+    if json:
+        common.show_json(video.summary())
+        return
+    print(f"Wrote {video.path}: {video.seconds:.1f} s, the worst of {video.episodes:,} episodes.")
+    for shown in video.shown:
+        ending = "failed after" if shown.failed else "lasted"
+        print(f"  {ending} {shown.length:,} steps, with a return of {shown.total_return:.4g}")

@@ -1,0 +1,87 @@
+"""Writing frames as they come, so that a long video takes no more memory than a short one."""
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import GifImagePlugin, Image
+
+from tailwise.errors import extra
+
+CLEAR = 255
+"""The index of a GIF's pixel that keeps the colour of the frame before."""
+WRONG_COLOUR, WRONG_SHARE = 40, 0.0005
+"""A palette is replaced when more than this share of a frame's colours are off by this much."""
+
+
+def write_mp4(path: Path, frames: Iterable[Image.Image], rate: float) -> None:
+    """H.264, as every browser and player takes it. The frames' sides must be even."""
+    frames = iter(frames)
+    first = next(frames)
+    writer = extra("imageio_ffmpeg", "video").write_frames(
+        f"file:{path}",  # ffmpeg would read a colon or a dash in the name as its own syntax
+        first.size,
+        fps=rate,
+        quality=None,
+        codec="libx264",
+        macro_block_size=2,
+        ffmpeg_log_level="error",
+        output_params=["-preset", "veryfast", "-crf", "20", "-movflags", "+faststart"],
+    )
+    with contextlib.closing(writer):
+        writer.send(None)
+        for frame in itertools.chain([first], frames):
+            writer.send(frame.tobytes())
+
+
+def write_gif(path: Path, frames: Iterable[Image.Image], rate: float) -> None:
+    with path.open("wb") as file:
+        file.writelines(gif_pieces(frames, rate))
+
+
+def gif_pieces(frames: Iterable[Image.Image], rate: float) -> Iterator[bytes]:
+    """A looping GIF, each frame of which holds only what has changed.
+
+    Pillow's `save` would keep every frame until the end.
+    """
+    first_palette = palette = before = None
+    for number, frame in enumerate(frames):
+        indexed = palette and frame.quantize(palette=palette, dither=Image.Dither.NONE)
+        if indexed is None or _is_off_colour(indexed, frame):
+            palette, before = frame.quantize(CLEAR, Image.Quantize.FASTOCTREE), None
+            indexed = frame.quantize(palette=palette, dither=Image.Dither.NONE)
+        now = np.asarray(indexed)
+        changes, box = now, (0, 0, *frame.size)
+        if before is not None:
+            changed = now != before
+            changes = np.where(changed, now, np.uint8(CLEAR))
+            box = Image.fromarray(changed).getbbox() or (0, 0, 1, 1)
+        patch, before = Image.fromarray(changes).crop(box), now
+        patch.putpalette(bytes(indexed.getpalette() or ()).ljust(3 * 256, b"\0"))
+        if first_palette is None:
+            first_palette = palette
+            yield from GifImagePlugin.getheader(patch.copy(), info={"loop": 0})[0]
+        # A GIF counts in hundredths of a second. Rounding each frame's end keeps the true speed.
+        start, end = (round(100 * at / rate) for at in (number, number + 1))
+        pieces = GifImagePlugin.getdata(
+            patch,
+            box[:2],
+            duration=10 * (end - start),
+            transparency=CLEAR,
+            disposal=1,
+            include_color_table=palette is not first_palette,
+        )
+        yield b"".join(pieces)
+        pieces.clear()  # Pillow keeps the list in a class, until a full garbage collection
+    yield b";"
+
+
+def _is_off_colour(indexed: Image.Image, frame: Image.Image) -> bool:
+    size = max(frame.width // 4, 1), max(frame.height // 4, 1)
+    got, wanted = (
+        np.asarray(image.resize(size, Image.Resampling.NEAREST).convert("RGB"), np.int16)
+        for image in (indexed, frame)
+    )
+    return bool((np.abs(got - wanted) > WRONG_COLOUR).mean() > WRONG_SHARE)

@@ -1,0 +1,119 @@
+"""Playing a taped episode again, before a camera, with the policy's reasons."""
+
+import collections
+import inspect
+import math
+import warnings
+import zlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from tailwise.envs.foreign import Seen
+from tailwise.envs.sketch import Picture
+from tailwise.runs.cameras import Camera
+from tailwise.runs.evaluation import LONGEST_EPISODE
+from tailwise.runs.policy import Policy, Predictor
+from tailwise.runs.taping import Tape, fingerprints
+
+
+class Decision(NamedTuple):
+    action: Any
+    handed_over: bool
+    """The rule-based driver was in control, and the action was ignored."""
+    disagreement: float
+    """0 unless the policy is an ensemble."""
+    reward: float
+    speed: float
+    """At the end of the step. NaN where the environment does not give it."""
+
+
+class Shot(NamedTuple):
+    """A picture, kept compressed, and what the policy thought at the decision before it."""
+
+    steps: float
+    """Since the episode began."""
+    shape: tuple[int, ...]
+    pixels: bytes
+    explanation: Any
+    """`None` unless the policy is Tailwise's."""
+    allowed: np.ndarray | None
+
+    @classmethod
+    def of(cls, steps: float, picture: Picture, explanation: Any, allowed: Any) -> "Shot":
+        return cls(steps, picture.shape, zlib.compress(picture.tobytes(), 1), explanation, allowed)
+
+    def picture(self) -> Picture:
+        return np.frombuffer(zlib.decompress(self.pixels), np.uint8).reshape(self.shape)
+
+
+class Film(NamedTuple):
+    decisions: list[Decision]
+    """All of the episode's."""
+    shots: Sequence[Shot]
+    """Its last seconds, at the camera's rate."""
+    ending: Shot
+    terminated: bool
+    failed: bool
+
+
+def film(tape: Tape, camera: Camera, policy: Predictor, seconds: float) -> Film:
+    """Follow the tape. If the environment strays from it, the policy takes over, with a warning."""
+    turns, batch = tape.turns, camera.batch
+    shown_from = len(turns.action) - math.ceil(seconds * camera.steps_per_second)
+    shots: collections.deque[Shot] = collections.deque(maxlen=math.ceil(seconds * camera.rate))
+    decisions, faithful, failed = [], True, False
+    camera.begin(tape)
+    for at in range(LONGEST_EPISODE):
+        seen: Seen = jax.tree.map(lambda x: x[[camera.place]], batch.seen)
+        faithful = faithful and _is_on_tape(tape, at, seen)
+        inputs = {name: values[min(at, len(values) - 1)] for name, values in turns.inputs.items()}
+        action = turns.action[at] if faithful else _decide(policy, seen)
+        kept = [m for m in range(camera.moments) if (at * camera.moments + m) % camera.stride == 0]
+        filmed = bool(kept) and (at >= shown_from or not faithful)
+        step, pictures = camera.step(action, inputs, filmed=filmed)
+        if filmed:
+            thoughts = _thoughts(policy, seen)
+            shots.extend(Shot.of(at + m / camera.moments, pictures[m], *thoughts) for m in kept)
+        reward, speed, failure, terminated, truncated = (
+            figure[camera.place]
+            for figure in (step.reward, step.reported("speed"), batch.failure(step), *step[2:4])
+        )
+        handed_over = bool(inputs.get("autopilot", False))
+        decisions.append(
+            Decision(action, handed_over, _disagreement(policy, seen), float(reward), float(speed))
+        )
+        failed |= bool(failure > 0)
+        if terminated or truncated:
+            break
+    if not faithful or len(decisions) != len(turns.action):
+        warnings.warn(
+            "the environment did not repeat itself from the same seed, so the video shows a fresh "
+            "episode, and not the worst. Draw its chance from self.np_random.",
+            stacklevel=2,
+        )
+    ending = Shot.of(len(decisions), camera.picture(), *_thoughts(policy, seen))
+    return Film(decisions, shots, ending, bool(terminated), failed)
+
+
+def _is_on_tape(tape: Tape, at: int, seen: Seen) -> bool:
+    taped = tape.turns.fingerprint
+    return at < len(taped) and math.isclose(fingerprints(seen.observation, 1)[0], taped[at])
+
+
+def _decide(policy: Predictor, seen: Seen) -> Any:
+    takes_masks = "action_masks" in inspect.signature(policy.predict).parameters
+    masks = {"action_masks": seen.allowed} if takes_masks and seen.allowed is not None else {}
+    return policy.predict(seen.observation, deterministic=True, **masks)[0][0]
+
+
+def _thoughts(policy: Predictor, seen: Seen) -> tuple[Any, Any]:
+    told = policy.explain(seen.observation) if isinstance(policy, Policy) else None
+    explanation, allowed = jax.tree.map(lambda x: x[0], (told, seen.allowed))
+    return explanation, allowed
+
+
+def _disagreement(policy: Predictor, seen: Seen) -> float:
+    return float(policy.assess(*seen)[1][0]) if isinstance(policy, Policy) else 0.0

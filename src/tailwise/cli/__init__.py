@@ -5,7 +5,19 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, game, listing, minimax, plan, replay, report, risk, solve, train, transfer
+from tailwise.cli import (
+    evaluate,
+    game,
+    listing,
+    minimax,
+    plan,
+    replay,
+    report,
+    risk,
+    solve,
+    train,
+    transfer,
+)
 from tailwise.errors import InputError
 
 app = typer.Typer(

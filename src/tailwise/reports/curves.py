@@ -1,18 +1,15 @@
 """The learning curve of one run."""
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, FuncFormatter
 
+from tailwise.reports.plotting import CHOSEN, NEUTRAL, PALE, WARNING, dress_curve
 from tailwise.runs.evaluation import Evaluation
 from tailwise.runs.metrics import Row
 
-TRAINING, GREEDY, FINAL = "#a9c6e8", "#1f5fa8", "#111111"
-REFERENCE_COLOURS = ("#9a9a9a", "#d08a2c", "#b4508c", "#3b9b6d")
+TRAINING, GREEDY, FINAL = PALE, CHOSEN, "#111111"
+REFERENCE_COLOURS = (NEUTRAL, WARNING, "#b4508c", "#3b9b6d")
 EPISODES_A_POINT, FEWEST_POINTS = 300, 30
-LEAST_RATE = 0.01
-"""Below this the failure axis is linear, so that it can show 0."""
 
 
 def plot_learning_curve(
@@ -31,7 +28,7 @@ def plot_learning_curve(
     for axes, (name, greedy, interval, label) in zip(
         figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
     ):
-        axes.plot(*_smoothed(rows, name), color=TRAINING, label="training, while exploring")
+        axes.plot(*smoothed(rows, name), color=TRAINING, label="training, while exploring")
         checks = [(row.steps, getattr(row, greedy)) for row in rows if row.greedy_length > 0]
         if checks:
             axes.plot(*zip(*checks, strict=True), ".-", color=GREEDY, label="policy so far")
@@ -42,13 +39,13 @@ def plot_learning_curve(
         )
         for (policy, scored), colour in zip(references.items(), REFERENCE_COLOURS, strict=False):
             axes.axhline(getattr(scored, name), color=colour, ls="--", lw=1, label=policy)
-        _dress(axes, label, rate=name == "failure_rate")
+        dress_curve(axes, label, rate=name == "failure_rate")
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="lower center", ncols=len(labels), frameon=False)
     return figure
 
 
-def _smoothed(rows: list[Row], name: str) -> tuple[list[int], list[float]]:
+def smoothed(rows: list[Row], name: str) -> tuple[list[int], list[float]]:
     """A figure against steps, with neighbouring rows pooled where each has few episodes."""
     filled = [row for row in rows if row.episodes]
     points = max(FEWEST_POINTS, sum(row.episodes for row in filled) // EPISODES_A_POINT)
@@ -58,17 +55,3 @@ def _smoothed(rows: list[Row], name: str) -> tuple[list[int], list[float]]:
         np.average([getattr(row, name) for row in group], weights=[row.episodes for row in group])
         for group in groups
     ]
-
-
-def _dress(axes: Axes, label: str, *, rate: bool) -> None:
-    axes.set_title(label, loc="left", fontsize=11)
-    axes.set_xlabel("steps")
-    axes.set_xlim(left=0)
-    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#ececec")
-    if rate:
-        axes.set_yscale("symlog", linthresh=LEAST_RATE, linscale=0.5)
-        axes.set_ylim(-LEAST_RATE / 10, 1.2)
-        axes.set_yticks([0, 0.01, 0.03, 0.1, 0.3, 1])
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{share:.0%}"))

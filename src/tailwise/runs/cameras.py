@@ -65,7 +65,9 @@ class NativeCamera(Camera):
         self.steps_per_second = self._env.steps_per_second
         if type(self._env).during is not Environment.during:
             self.moments = max(round(SMOOTH_RATE / self.steps_per_second), 1)
-        if isinstance(self._env, Driving) and getattr(self._env.action_space, "n", 0) == len(Action):
+        if isinstance(self._env, Driving) and getattr(self._env.action_space, "n", 0) == len(
+            Action
+        ):
             self.action_names = tuple(action.name.lower() for action in Action)
         batch.reset(0)
         self.picture()  # refused now, if it cannot be rendered, and not after a search

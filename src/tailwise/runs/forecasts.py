@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from tailwise.agents.deep.heads import Expectation
 from tailwise.agents.deep.off_policy import OffPolicy
 from tailwise.envs.foreign import Seen
 from tailwise.envs.spaces import Choices
@@ -34,6 +35,11 @@ class Forecaster:
     @staticmethod
     def serves(policy: Any) -> bool:
         return isinstance(policy, Policy) and isinstance(policy.agent, OffPolicy)
+
+    @property
+    def means_only(self) -> bool:
+        """Whether the critic learns no distribution."""
+        return isinstance(getattr(self._policy.agent, "head", None), Expectation)
 
     def __call__(self, wave: Wave) -> None:
         agent: Any = self._policy.agent

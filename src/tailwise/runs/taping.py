@@ -33,8 +33,9 @@ class Tape(NamedTuple):
     turns: Turns
 
     @property
-    def failed(self) -> bool:
-        return bool(self.turns.failure.any())
+    def standing(self) -> tuple[bool, float]:
+        """Lowest for the worst."""
+        return not self.turns.failure.any(), self.total
 
     @property
     def total(self) -> float:
@@ -69,7 +70,7 @@ class Worst:
         keys = wave.turns.reward.sum(axis=0), ~wave.turns.failure.any(axis=0)
         places = np.lexsort([key[: wave.played] for key in keys])[: self.count]
         tapes = self.tapes + [wave.tape(int(place)) for place in places]
-        self.tapes = sorted(tapes, key=lambda tape: (not tape.failed, tape.total))[: self.count]
+        self.tapes = sorted(tapes, key=lambda tape: tape.standing)[: self.count]
 
 
 def play_taped(

@@ -44,7 +44,9 @@ class Scale(NamedTuple):
         least = (self.high - self.low) / most
         power = 10.0 ** math.floor(math.log10(least))
         gap = next(size * power for size in (1, 2, 5, 10) if size * power >= least)
-        return [at * gap for at in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)]
+        return [
+            at * gap for at in range(math.ceil(self.low / gap), math.floor(self.high / gap) + 1)
+        ]
 
 
 class Canvas:
@@ -68,7 +70,13 @@ class Canvas:
         self._draw.circle((x * SMOOTHING, y * SMOOTHING), radius * SMOOTHING, colour)
 
     def text(
-        self, x: float, y: float, words: str, colour: str = MUTED, side: str = "l", bold: bool = False
+        self,
+        x: float,
+        y: float,
+        words: str,
+        colour: str = MUTED,
+        side: str = "l",
+        bold: bool = False,
     ) -> None:
         self._words.append(((x, y), words, colour, side, bold))
 

@@ -90,7 +90,9 @@ class ChoicesPanel:
                 shade = canvas.PALE_AMBER if decision.handed_over else canvas.PALE_BLUE
                 sheet.box(MARGIN - 6, top + 1, width - MARGIN + 6, bottom + 1, shade)
             label = canvas.shortened(name, NAMES_WIDTH - MARGIN - 4, chosen)
-            sheet.text(MARGIN, (top + bottom) / 2, label, colour if chosen else canvas.MUTED, "l", chosen)
+            sheet.text(
+                MARGIN, (top + bottom) / 2, label, colour if chosen else canvas.MUTED, "l", chosen
+            )
             if outlook:
                 self._draw_row(sheet, outlook, row, top, bottom, colour if chosen else canvas.GREY)
             top = bottom
@@ -137,7 +139,9 @@ class ChoicesPanel:
                 sheet.dot(across(value), floor, 4, colour)
         else:
             grid = np.linspace(across.low, across.high, CURVE_POINTS)
-            heights = smoothed_density(outlook.values[row], outlook.masses[row], grid, outlook.atoms)
+            heights = smoothed_density(
+                outlook.values[row], outlook.masses[row], grid, outlook.atoms
+            )
             xs = np.linspace(across.start, across.end, CURVE_POINTS)
             ridge = zip(xs, floor - heights * (floor - top - 4), strict=True)
             sheet.area([(across.start, floor), *ridge, (across.end, floor)], colour)

@@ -57,7 +57,9 @@ class Replay:
         self._layout = layout = Layout.around(*film.ending.shape[:2])
         actions = camera.batch.envs.single_action_space
         self._choices = ChoicesPanel(layout.choices[2:], film, actions, camera.action_names)
-        self._timeline = TimelinePanel(layout.timeline[2:], film, camera.steps_per_second, threshold)
+        self._timeline = TimelinePanel(
+            layout.timeline[2:], film, camera.steps_per_second, threshold
+        )
         self._title = canvas.shortened(title, WIDTH - 330, bold=True)
         self._drawn: tuple[int, Image.Image] | None = None
 
@@ -74,7 +76,9 @@ class Replay:
         if self._drawn is None or self._drawn[0] != at:
             self._drawn = at, self._background(shot, at)
         image, picture = self._drawn[1].copy(), Image.fromarray(shot.picture())
-        image.paste(picture.resize(layout.picture[2:], Image.Resampling.BILINEAR), layout.picture[:2])
+        image.paste(
+            picture.resize(layout.picture[2:], Image.Resampling.BILINEAR), layout.picture[:2]
+        )
         image.paste(self._timeline.draw(shot.steps), layout.timeline[:2])
         clock = f"{shot.steps / self._camera.steps_per_second:.1f} s"
         canvas.write(image, (WIDTH - 16, HEADING / 2), clock, canvas.PAPER, "r")

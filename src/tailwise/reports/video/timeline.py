@@ -42,7 +42,9 @@ class TimelinePanel:
                     sheet.box(edges[at], up.end, edges[at + 1], up.start, canvas.PALE_AMBER)
         for tick in up.ticks(4):
             sheet.line([(across.start, up(tick)), (across.end, up(tick))], canvas.FAINT, 0.5)
-            sheet.text(LEFT - 8, up(tick), f"{tick:.3g}" if abs(tick) < 1 else f"{tick:g}", side="r")
+            sheet.text(
+                LEFT - 8, up(tick), f"{tick:.3g}" if abs(tick) < 1 else f"{tick:g}", side="r"
+            )
         for tick in across.ticks(7):
             sheet.text(across(tick), up.start + 14, f"{tick:g} s", side="m")
         if self._threshold is not None:

@@ -43,11 +43,14 @@ from .api.regret import compare_bandits as compare_bandits
 from .api.replaying import replay as replay
 from .api.reporting import report as report
 from .api.solving import solve as solve
+from .api.stressing import Stress as Stress
+from .api.stressing import stress as stress
 from .api.training import Progress as Progress
 from .api.training import Run as Run
 from .api.training import resume as resume
 from .api.training import train as train
 from .api.transferring import transfer_model as transfer_model
+from .driving.adversary import Adversary as Adversary
 from .driving.drivers import Drivers as Drivers
 from .driving.drivers import Mix as Mix
 from .driving.highway import Highway as Highway

@@ -15,6 +15,7 @@ from tailwise.cli import (
     report,
     risk,
     solve,
+    stress,
     train,
     transfer,
 )
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
+app.command("stress")(stress.stress)
 app.command("replay")(replay.replay)
 app.command("report")(report.report)
 app.command("risk")(risk.risk)

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -133,8 +133,7 @@ class Match:
         *,
         can_fail: bool = False,
     ) -> Evaluation:
-        default = FOREIGN_EPISODES if isinstance(self.source, Foreign) else NATIVE_EPISODES
-        count, report = int(episodes or default), on_progress or (lambda *_: None)
+        count, report = episode_count(self.source, episodes), on_progress or (lambda *_: None)
         played, rule, handed_over = self.play(count, seed, lambda done: report(done, count))
         if rule and not can_fail and np.isnan(played.failed).all():
             warnings.warn(
@@ -152,6 +151,14 @@ class Match:
         conditions: Mapping[str, np.ndarray] | None = None,
     ) -> Played:
         """On a road, `conditions` may give each episode its own."""
+        with self.ready(count, seed) as (policy, batch):
+            episodes = play_episodes(policy, batch, count, seed, on_progress, conditions)
+        handed_over = policy.handed_over if isinstance(policy, WithFallback) else None
+        return Played(episodes, batch.failure.spelling, handed_over)
+
+    @contextlib.contextmanager
+    def ready(self, count: int, seed: int) -> Iterator[tuple[Any, ForeignBatch]]:
+        """What acts, and a batch for playing `count` episodes."""
         with contextlib.ExitStack() as cleanup:
             if isinstance(self.source, Foreign):
                 copies = 1 if self.alone else min(FOREIGN_COPIES, count)
@@ -165,9 +172,11 @@ class Match:
                 _refuse_other_spaces(policy, batch)
             if self.fallback is not False:
                 policy = WithFallback(policy, _backup(self.fallback, batch.envs))
-            episodes = play_episodes(policy, batch, count, seed, on_progress, conditions)
-        handed_over = policy.handed_over if isinstance(policy, WithFallback) else None
-        return Played(episodes, batch.failure.spelling, handed_over)
+            yield policy, batch
+
+
+def episode_count(source: Source, episodes: int | None) -> int:
+    return int(episodes or (FOREIGN_EPISODES if isinstance(source, Foreign) else NATIVE_EPISODES))
 
 
 def reference_policies(source: Source) -> tuple[str, ...]:

@@ -11,12 +11,14 @@ from typing import Any
 from tailwise.api.resolving import described, rebuilt
 from tailwise.errors import InputError
 from tailwise.reports.page.grouping import plain
-from tailwise.reports.page.results import RunResult
+from tailwise.reports.page.results import RunResult, Stressed
 from tailwise.reports.page.statistics import Sample
+from tailwise.reports.stress import effects_table, read_stress
 from tailwise.runs.folder import Named, RunFolder
 from tailwise.runs.metrics import read_metrics
 
 MOST_RUNS = 1000
+DAMAGED = OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 
 
 def gather(places: Iterable[str | Path]) -> tuple[list[RunResult], list[str]]:
@@ -88,8 +90,18 @@ def _read(name: str, folder: RunFolder) -> RunResult:
             run.references = {key: Sample.stored(its) for key, its in stored["references"].items()}
             if stored["steps"] >= run.steps:  # or else it has been resumed since
                 run.steps, run.sample = int(stored["steps"]), Sample.stored(stored["evaluation"])
-        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        except DAMAGED:
             run.notes.append(f"Its {folder.evaluation.name} is damaged, and is not used.")
+    if folder.stress.exists():
+        try:
+            found = read_stress(folder.stress)
+            run.stress = Stressed(
+                Sample.stored(found["nominal"]), Sample.stored(found["worst"]), found
+            )
+            effects_table(found)  # it reads the rest
+        except DAMAGED:
+            run.stress = None
+            run.notes.append(f"Its {folder.stress.name} is damaged or too new, and is not used.")
     return run
 
 

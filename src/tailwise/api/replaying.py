@@ -5,14 +5,14 @@ import dataclasses
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
 from PIL import Image
 
-from tailwise.api.environments import Foreign, Source
-from tailwise.api.evaluating import check_sample, episode_count, playing, plays_alone, resolved
+from tailwise.api.environments import Foreign
+from tailwise.api.evaluating import Match, episode_count
 from tailwise.api.outputs import check_destination
 from tailwise.api.resolving import from_module
 from tailwise.envs.failures import FailureTest
@@ -23,7 +23,7 @@ from tailwise.reports.video.frames import Replay
 from tailwise.runs.cameras import Camera, ForeignCamera, NativeCamera
 from tailwise.runs.filming import film
 from tailwise.runs.policy import Predictor
-from tailwise.runs.taping import Worst, play_taped
+from tailwise.runs.taping import Tape, Worst, play_taped
 
 WRITERS = {".gif": write_gif, ".mp4": write_mp4}
 MOST_SHOWN, LONGEST_SHOWN = 100, 600
@@ -62,6 +62,7 @@ def replay(
     seconds: int = 120,
     episodes: int | None = None,
     seed: int = 0,
+    fallback: bool | Predictor = False,
     env_settings: Mapping[str, Any] | None = None,
     failure: str | FailureTest | None = None,
     encoder: Any = None,
@@ -78,61 +79,59 @@ def replay(
 
     The others are as for `evaluate`.
     """
-    check_sample(episodes, seed)
     check_whole("worst", worst, 1, MOST_SHOWN)
     check_whole("seconds", seconds, 1, LONGEST_SHOWN)
     path = Path(out)
     check_destination(path, tuple(WRITERS))
     if path.suffix.lower() == ".mp4":
         extra("imageio_ffmpeg", "video")
-    policy, source = resolved(run, env, env_settings, failure, encoder)
-    count, seed, found = episode_count(source, episodes), int(seed), Worst(int(worst))
-    with contextlib.ExitStack() as held:
-        with filming(policy, source, count, seed):
-            pass  # what cannot be filmed is refused before the search
-        on_progress(f"playing {count:,} episodes")
-        with playing(policy, source, count, seed, alone=plays_alone(policy)) as ready:
-            played = play_taped(*ready, count, seed, [found])
-        actor, camera = held.enter_context(filming(policy, source, count, seed))
-        shown, lengths = [], []
+    match = Match.of(run, env, seed, episodes, env_settings, failure, encoder, fallback)
+    count, seed, found = episode_count(match.source, episodes), int(seed), Worst(int(worst))
+    with Studio.opened(match, count, seed):
+        pass  # what cannot be filmed is refused before the search
+    on_progress(f"playing {count:,} episodes")
+    with match.ready(count, seed) as (actor, batch):
+        played = play_taped(actor, batch, count, seed, [found])
+    name = Path(run).absolute().name if isinstance(run, str | Path) else type(run).__name__
+    shown, lengths = [], []
 
-        def frames() -> Iterator[Image.Image]:
-            for rank, tape in enumerate(found.tapes, start=1):
-                on_progress(f"filming episode {rank} of {len(found.tapes)}")
-                filmed = film(tape, camera, actor, seconds)
-                total = sum(decision.reward for decision in filmed.decisions)
-                shown.append(Shown(filmed.failed, total, len(filmed.decisions)))
-                title = f"{_name(run)}: {ranked(rank, len(played.returns), total)}"
-                scene = Replay(filmed, camera, title, getattr(policy, "threshold", None))
-                lengths.append(len(scene))
-                yield from scene
+    def frames(studio: Studio) -> Iterator[Image.Image]:
+        for rank, tape in enumerate(found.tapes, start=1):
+            on_progress(f"filming episode {rank} of {len(found.tapes)}")
+            scene = studio.scene(tape, seconds, name, rank)
+            shown.append(Shown(scene.film.failed, scene.film.total, len(scene.film.decisions)))
+            lengths.append(len(scene) / studio.camera.rate)
+            yield from scene
 
-        with replacing(path) as partial:
-            WRITERS[path.suffix.lower()](partial, frames(), camera.rate)
+    with Studio.opened(match, count, seed) as studio, replacing(path) as partial:
+        WRITERS[path.suffix.lower()](partial, frames(studio), studio.camera.rate)
     failures = int(np.nansum(played.failed))
-    return Video(path, sum(lengths) / camera.rate, len(played.returns), failures, tuple(shown))
+    return Video(path, sum(lengths), len(played.returns), failures, tuple(shown))
 
 
-@contextlib.contextmanager
-def filming(
-    policy: Predictor | str | Path, source: Source, count: int, seed: int
-) -> Iterator[tuple[Predictor, Camera]]:
-    """A camera for episodes that were found among `count`, and the policy made ready for it."""
-    if isinstance(source, Foreign):
-        with playing(policy, _rendering(source), 1, seed, alone=True) as (actor, batch):
-            yield actor, ForeignCamera(batch)
-    else:
-        with playing(policy, source, count, seed, alone=False) as (actor, batch):
-            yield actor, NativeCamera(batch)
+@dataclasses.dataclass(frozen=True)
+class Studio:
+    """Where episodes that were found among `count` are played again."""
 
+    actor: Predictor
+    camera: Camera
+    count: int
 
-def ranked(rank: int, count: int, total: float) -> str:
-    """
-    >>> ranked(2, 2000, 7.123)
-    'worst no. 2 of 2,000 episodes, return 7.12'
-    """
-    place = "worst" if rank == 1 else f"worst no. {rank}"
-    return f"{place} of {count:,} episodes, return {total:.3g}"
+    @classmethod
+    @contextlib.contextmanager
+    def opened(cls, match: Match, count: int, seed: int) -> Iterator[Self]:
+        if isinstance(match.source, Foreign):
+            with match.on(_rendering(match.source)).ready(1, seed) as (actor, batch):
+                yield cls(actor, ForeignCamera(batch), count)
+        else:
+            with match.ready(count, seed) as (actor, batch):
+                yield cls(actor, NativeCamera(batch), count)
+
+    def scene(self, tape: Tape, seconds: float, name: str, rank: int = 1) -> Replay:
+        filmed = film(tape, self.camera, self.actor, seconds)
+        place = "worst" if rank == 1 else f"no. {rank} among the worst"
+        which = f"{place} of {self.count:,} episodes" if filmed.faithful else "a fresh episode"
+        return Replay(filmed, self.camera, f"{which}, return {filmed.total:.4g}", name)
 
 
 def _rendering(source: Foreign) -> Foreign:
@@ -146,7 +145,3 @@ def _rendering(source: Foreign) -> Foreign:
         if "render_mode" not in takes and all(p.kind != p.VAR_KEYWORD for p in takes.values()):
             return source
     return Foreign(given, {**source.settings, "render_mode": "rgb_array"}, source.failure)
-
-
-def _name(run: Predictor | str | Path) -> str:
-    return Path(run).absolute().name if isinstance(run, str | Path) else type(run).__name__

@@ -9,21 +9,15 @@ from tailwise.cli import common
 
 
 def replay(
-    run: Annotated[
-        str,
-        typer.Argument(
-            metavar="RUN", help="A run folder, or a reference policy: random, idle, brake or idm."
-        ),
-    ],
+    run: common.Run,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A name that ends in .gif or .mp4.")],
-    env: Annotated[
-        str | None, typer.Option(help="As for evaluate: by default, the run's own.")
-    ] = None,
+    env: common.OtherEnv = None,
     worst: Annotated[
         int, typer.Option(help="Episodes to show: failures first, then the lowest returns.")
     ] = 1,
     seconds: Annotated[int, typer.Option(help="Show only so much of each one's end.")] = 120,
     episodes: common.Episodes = None,
+    fallback: common.Fallback = None,
     failure: common.Failure = None,
     encoder: common.Encoder = None,
     seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
@@ -34,9 +28,8 @@ def replay(
     """Film the worst episodes of an evaluation, beside what the policy thought."""
     from tailwise.api.requests import EvaluateRequest
 
-    request = EvaluateRequest.read(
-        config, changes, env=env, episodes=episodes, seed=seed, failure=failure, encoder=encoder
-    )
+    options = {"env": env, "episodes": episodes, "seed": seed, "fallback": fallback}
+    request = EvaluateRequest.read(config, changes, failure=failure, encoder=encoder, **options)
     common.use_compilation_cache()
     from tailwise.api.replaying import replay
 
@@ -48,7 +41,7 @@ def replay(
             worst=worst,
             seconds=seconds,
             on_progress=lambda doing: bar.update(task, description=doing),
-            **request.arguments(),
+            **request.keywords(),
         )
     if json:
         common.show_json(video.summary())

@@ -19,6 +19,8 @@ from tailwise.runs.taping import Tape
 
 SMOOTH_RATE, HIGHEST_RATE = 25, 30
 """Pictures a second: what is aimed for between steps, and the rate above which some are dropped."""
+ROAD_ACTIONS = {(): tuple(action.name.lower() for action in Action), (2,): ("throttle", "steering")}
+"""By the shape of an action."""
 
 
 class Camera(ABC):
@@ -59,20 +61,18 @@ class Camera(ABC):
 class NativeCamera(Camera):
     """An episode's chance comes from its place, so the whole of the searched batch plays again."""
 
+    _envs: Any
+
     def __init__(self, batch: ForeignBatch) -> None:
         self.batch, self._envs = batch, batch.envs
         self._env: Environment[Any] = self._envs.native
         self.steps_per_second = self._env.steps_per_second
         if type(self._env).during is not Environment.during:
             self.moments = max(round(SMOOTH_RATE / self.steps_per_second), 1)
-        if isinstance(self._env, Driving) and getattr(self._env.action_space, "n", 0) == len(
-            Action
-        ):
-            self.action_names = tuple(action.name.lower() for action in Action)
+        if isinstance(self._env, Driving):
+            self.action_names = ROAD_ACTIONS.get(self._env.action_space.shape, ())
         batch.reset(0)
         self.picture()  # refused now, if it cannot be rendered, and not after a search
-
-    _envs: Any
 
     def begin(self, tape: Tape) -> None:
         self.place = tape.place

@@ -15,14 +15,15 @@ from tailwise.envs.foreign import Seen
 from tailwise.envs.sketch import Picture
 from tailwise.runs.cameras import Camera
 from tailwise.runs.evaluation import LONGEST_EPISODE
-from tailwise.runs.policy import Policy, Predictor
+from tailwise.runs.fallback import WithFallback
+from tailwise.runs.policy import Policy
 from tailwise.runs.taping import Tape, fingerprints
 
 
 class Decision(NamedTuple):
     action: Any
     handed_over: bool
-    """The rule-based driver was in control, and the action was ignored."""
+    """The autopilot or another fallback was in control."""
     disagreement: float
     """0 unless the policy is an ensemble."""
     reward: float
@@ -57,45 +58,56 @@ class Film(NamedTuple):
     ending: Shot
     terminated: bool
     failed: bool
+    faithful: bool
+    """Whether it is the episode of the tape."""
+    threshold: float | None
+    """The disagreement above which the policy would hand over."""
+
+    @property
+    def total(self) -> float:
+        return sum(decision.reward for decision in self.decisions)
 
 
-def film(tape: Tape, camera: Camera, policy: Predictor, seconds: float) -> Film:
-    """Follow the tape. If the environment strays from it, the policy takes over, with a warning."""
-    turns, batch = tape.turns, camera.batch
+def film(tape: Tape, camera: Camera, actor: Any, seconds: float) -> Film:
+    """Follow the tape. If the environment strays from it, the actor takes over, with a warning."""
+    turns, batch, has_fallback = tape.turns, camera.batch, isinstance(actor, WithFallback)
+    policy = actor.policy if has_fallback else actor
     shown_from = len(turns.action) - math.ceil(seconds * camera.steps_per_second)
     shots: collections.deque[Shot] = collections.deque(maxlen=math.ceil(seconds * camera.rate))
     decisions, faithful, failed = [], True, False
     camera.begin(tape)
     for at in range(LONGEST_EPISODE):
-        seen: Seen = jax.tree.map(lambda x: x[[camera.place]], batch.seen)
+        seen: Seen = jax.tree.map(lambda x: np.asarray(x)[[camera.place]], batch.seen)
         faithful = faithful and _is_on_tape(tape, at, seen)
         inputs = {name: values[min(at, len(values) - 1)] for name, values in turns.inputs.items()}
-        action = turns.action[at] if faithful else _decide(policy, seen)
+        action = turns.action[at] if faithful else _decide(actor, seen)
         kept = [m for m in range(camera.moments) if (at * camera.moments + m) % camera.stride == 0]
         filmed = bool(kept) and (at >= shown_from or not faithful)
         step, pictures = camera.step(action, inputs, filmed=filmed)
         if filmed:
             thoughts = _thoughts(policy, seen)
             shots.extend(Shot.of(at + m / camera.moments, pictures[m], *thoughts) for m in kept)
-        reward, speed, failure, terminated, truncated = (
-            figure[camera.place]
-            for figure in (step.reward, step.reported("speed"), batch.failure(step), *step[2:4])
-        )
-        handed_over = bool(inputs.get("autopilot", False))
-        decisions.append(
-            Decision(action, handed_over, _disagreement(policy, seen), float(reward), float(speed))
-        )
-        failed |= bool(failure > 0)
+        figures = step.reward, step.reported("speed"), batch.failure(step), *step[2:4]
+        reward, speed, failure, terminated, truncated = (float(x[camera.place]) for x in figures)
+        disagreement = float(policy.assess(*seen)[1][0]) if isinstance(policy, Policy) else 0.0
+        handed_over = inputs.get("autopilot", has_fallback and policy.hands_over(disagreement))
+        decisions.append(Decision(action, bool(handed_over), disagreement, reward, speed))
+        failed |= failure > 0
         if terminated or truncated:
             break
-    if not faithful or len(decisions) != len(turns.action):
+    total = sum(decision.reward for decision in decisions)
+    faithful &= len(decisions) == len(turns.action) and math.isclose(
+        total, tape.total, abs_tol=1e-9
+    )
+    if not faithful:
         warnings.warn(
             "the environment did not repeat itself from the same seed, so the video shows a fresh "
             "episode, and not the worst. Draw its chance from self.np_random.",
             stacklevel=2,
         )
     ending = Shot.of(len(decisions), camera.picture(), *_thoughts(policy, seen))
-    return Film(decisions, shots, ending, bool(terminated), failed)
+    threshold = policy.threshold if isinstance(policy, Policy) else None
+    return Film(decisions, shots, ending, bool(terminated), failed, faithful, threshold)
 
 
 def _is_on_tape(tape: Tape, at: int, seen: Seen) -> bool:
@@ -103,17 +115,14 @@ def _is_on_tape(tape: Tape, at: int, seen: Seen) -> bool:
     return at < len(taped) and math.isclose(fingerprints(seen.observation, 1)[0], taped[at])
 
 
-def _decide(policy: Predictor, seen: Seen) -> Any:
-    takes_masks = "action_masks" in inspect.signature(policy.predict).parameters
-    masks = {"action_masks": seen.allowed} if takes_masks and seen.allowed is not None else {}
-    return policy.predict(seen.observation, deterministic=True, **masks)[0][0]
+def _decide(actor: Any, seen: Seen) -> Any:
+    takes = inspect.signature(actor.predict).parameters
+    known = {"action_masks": seen.allowed, "running": np.ones(1, bool)}
+    given = {name: value for name, value in known.items() if name in takes}
+    return actor.predict(seen.observation, deterministic=True, **given)[0][0]
 
 
-def _thoughts(policy: Predictor, seen: Seen) -> tuple[Any, Any]:
-    told = policy.explain(seen.observation) if isinstance(policy, Policy) else None
+def _thoughts(policy: Any, seen: Seen) -> tuple[Any, Any]:
+    told = policy.explain(*seen) if isinstance(policy, Policy) else None
     explanation, allowed = jax.tree.map(lambda x: x[0], (told, seen.allowed))
     return explanation, allowed
-
-
-def _disagreement(policy: Predictor, seen: Seen) -> float:
-    return float(policy.assess(*seen)[1][0]) if isinstance(policy, Policy) else 0.0

@@ -58,7 +58,7 @@ class Forecaster:
 
     def _predicted(self, seen: Seen) -> tuple[np.ndarray, np.ndarray]:
         """The members' mixture, for the action that the policy takes."""
-        told, actions = self._policy.explain(seen.observation), self._policy.task.actions
+        told, actions = self._policy.explain(*seen), self._policy.task.actions
         values, masses = told.values, told.masses * told.member_weights[..., None]
         if isinstance(actions, Choices):
             taken = self._policy.predict(seen.observation, action_masks=seen.allowed)[0]

@@ -100,8 +100,8 @@ def fingerprints(observation: Any, count: int) -> np.ndarray:
 
 
 class _Taping(ForeignBatch):
-    def reset(self, seed: int) -> None:
-        super().reset(seed)
+    def reset(self, seed: int, options: dict[str, Any] | None = None) -> None:
+        super().reset(seed, options)
         self._seed, self._running = seed, np.ones(self.count, bool)
         self._turns: list[Turns] = []
         self._lengths, self._terminated = np.zeros(self.count, int), np.zeros(self.count, bool)

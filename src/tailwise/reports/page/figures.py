@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from tailwise.reports.curves import smoothed
 from tailwise.reports.page.results import Group, RunResult, Section
 from tailwise.reports.page.statistics import joined
-from tailwise.reports.plotting import GRID, dress, dress_curve, scale_for_rates
+from tailwise.reports.plotting import GRID, dress, dress_curve, name_rows, scale_for_rates
 from tailwise.risk import Estimate
 from tailwise.runs.evaluation import TAIL
 
 WIDTH, INK, REFERENCE, FAILURE = 10.0, "#22303c", "#7b8590", "#c8362f"
-FEWEST_CHECKS, BINS, LONGEST_LABEL = 5, 70, 34
+FEWEST_CHECKS, BINS = 5, 70
 LABELS = {"mean_return": "Mean return", "cvar_return": "Worst quarter", "mean_speed": "Speed, m/s"}
 
 
@@ -26,18 +27,21 @@ def plot_frontier(section: Section) -> Figure | None:
     names = ["mean_speed"] * section.has("mean_speed") + ["mean_return", "cvar_return"]
     figure, panels = _panels(2, 3.7, sharey=True)
     for axes, name in zip(panels, names, strict=False):
-        for reference in section.references:
+        for at, reference in enumerate(section.references):
             if {name, "failure_rate"} <= set(found := reference.figures):
-                _point(axes, found[name], found["failure_rate"], REFERENCE, reference.name, "s")
+                _point(axes, found[name], found["failure_rate"], REFERENCE, "s")
+                place = found[name].value, found["failure_rate"].value
+                _tag(axes, *place, reference.name, REFERENCE, (5, -11 if at % 2 else 5))
         for group in section.scored:
             seeds = np.array([(s.values[name], s.values["failure_rate"]) for s in group.samples])
             axes.plot(*seeds.T, ".", color=group.colour, alpha=0.4, mew=0)
             found = group.figures
-            _point(axes, found[name], found["failure_rate"], group.colour, group.tag)
+            _point(axes, found[name], found["failure_rate"], group.colour, "o")
+            _tag(axes, found[name].value, found["failure_rate"].value, group.tag, group.colour)
         what = {"mean_speed": "speed"}.get(name, LABELS[name].lower())
         dress(axes, f"{section.failure.capitalize()} rate against {what}", LABELS[name].lower())
         scale_for_rates(axes, 0.001 if section.scored[0].samples[0].count >= 1000 else 0.01)
-        axes.set_ylim(top=1.8)
+        axes.set_ylim(top=2.2)
         axes.margins(x=0.1)
         axes.grid(axis="y", color=GRID)
     return figure
@@ -67,13 +71,13 @@ def plot_differences(section: Section) -> Figure | None:
             dress(axes, title if rival is rivals[0] else "", "")
             axes.use_sticky_edges = False
             axes.margins(x=0.1)
-            axes.xaxis.set_major_locator(MaxNLocator(4))
+            axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
             scale = 100 if name == "failure_rate" else 1
             axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _, by=scale: _signed(by * x)))
             axes.spines["left"].set_visible(False)
             axes.tick_params(axis="y", length=0)
         less = rival.tag if isinstance(rival, Group) else rival.name
-        _name_rows(panels[0], [f"{_label(c.group)}  −  {less}" for c in block])
+        name_rows(panels[0], [f"{comparison.group.tag} − {less}" for comparison in block])
     return figure
 
 
@@ -99,7 +103,7 @@ def plot_returns(section: Section) -> Figure | None:
         ranks = np.unique(np.geomspace(1, len(returns), 200).round().astype(int))
         right.step(returns[ranks - 1], ranks / len(returns), where="post", color=group.colour)
     dress(left, "Returns, with the worst quarter dark", "return of an episode")
-    _name_rows(left, [_label(group) for group, _ in played])
+    name_rows(left, [group.tag for group, _ in played])
     left.spines["left"].set_visible(False)
     left.tick_params(axis="y", length=0)
     dress(right, "Episodes at or below a return", "return of an episode")
@@ -112,7 +116,7 @@ def plot_returns(section: Section) -> Figure | None:
 
 
 def shows_greedy(section: Section) -> bool:
-    """Whether every run checked its greedy policy often enough to draw that in place of training."""
+    """Whether the runs checked their greedy policy often enough for that to be the curve."""
     checks = [
         sum(row.greedy_length > 0 for row in run.rows) for run in section.runs if run.finished
     ]
@@ -182,7 +186,7 @@ def _curve(run: RunResult, name: str, greedy: bool) -> tuple[Sequence[int], Sequ
 
 
 def _figure(height: float) -> Figure:
-    return Figure(figsize=(WIDTH, height), layout="constrained")
+    return Figure(figsize=(WIDTH, height), layout=ConstrainedLayoutEngine(wspace=0.05))
 
 
 def _panels(count: int, height: float, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -195,9 +199,8 @@ def _errors(found: Estimate) -> np.ndarray:
     return np.nan_to_num(np.abs(np.subtract(found.interval, found.value)), posinf=0)[:, None]
 
 
-def _point(axes: Axes, x: Estimate, y: Estimate, colour: str, tag: str, marker: str = "o") -> None:
+def _point(axes: Axes, x: Estimate, y: Estimate, colour: str, marker: str) -> None:
     axes.errorbar(x.value, y.value, _errors(y), _errors(x), marker, color=colour, ms=6, lw=1)
-    _tag(axes, x.value, y.value, tag, colour)
 
 
 def _tag(
@@ -205,16 +208,6 @@ def _tag(
 ) -> None:
     weight = "normal" if colour == REFERENCE else "bold"
     axes.annotate(tag, (x, y), offset, textcoords="offset points", color=colour, weight=weight)
-
-
-def _label(group: Group) -> str:
-    name = group.name if len(group.name) <= LONGEST_LABEL else group.name[: LONGEST_LABEL - 1] + "…"
-    return f"{group.tag}: {name}"
-
-
-def _name_rows(axes: Axes, names: list[str]) -> None:
-    axes.set_yticks(range(len(names)), names)
-    axes.set_ylim(len(names) - 0.4, -0.6)
 
 
 def _signed(value: float) -> str:

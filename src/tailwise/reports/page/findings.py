@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tailwise.reports.page.grouping import plain
 from tailwise.reports.page.results import Comparison, Group, Reference, Section
 from tailwise.risk import Estimate
 
@@ -12,12 +13,25 @@ SMALL_ERROR = 0.02
 """A critic whose error is within this share of its prediction is called accurate."""
 
 
+class Mention(NamedTuple):
+    """A group within a sentence. After the first time, its letter is enough."""
+
+    group: Group
+    named: bool
+
+    def __str__(self) -> str:
+        return f"{self.group.tag} ({self.group.name})" if self.named else self.group.tag
+
+
 class Finding(NamedTuple):
-    claim: str
+    claim: list[str | Mention]
     evidence: str
 
     def __str__(self) -> str:
-        return f"{self.claim} {self.evidence}"
+        return f"{''.join(map(str, self.claim))} {self.evidence}"
+
+
+Draft = tuple[list[str | Group], str]
 
 
 class Written(NamedTuple):
@@ -47,34 +61,51 @@ def written(name: str, found: Estimate | float, *, change: bool = False) -> Writ
 
 
 def findings_of(section: Section) -> list[Finding]:
+    mentioned = set()
+
+    def worded(part: str | Group) -> str | Mention:
+        if isinstance(part, str) or len(section.groups) == 1:
+            return part if isinstance(part, str) else part.name
+        mention = Mention(part, named=part.tag not in mentioned)
+        mentioned.add(part.tag)
+        return mention
+
+    return [Finding(list(map(worded, claim)), evidence) for claim, evidence in _drafts(section)]
+
+
+def _drafts(section: Section) -> Iterator[Draft]:
     if not section.scored:
-        return [Finding("There is no policy to judge yet.", "No run has a checkpoint to play.")]
-    between = [found for found in section.comparisons if isinstance(found.against, Group)]
+        yield ["There is no policy to judge yet."], "The table of runs says why."
+        return
     leader = max(section.scored, key=lambda group: group.figures["mean_return"].value)
-    found = list(_standings(section, leader))
-    found += [_compared(section, comparison) for comparison in between[:MOST_COMPARISONS]]
-    references = [c for c in section.comparisons if isinstance(c.against, Reference)]
-    if references:
-        own = next((c for c in references if c.group is leader), references[0])
-        found.append(_compared(section, own))
-    return [*found, *_critics(section), *_cautions(section)]
+    yield from _standings(section, leader)
+    between = [found for found in section.comparisons if isinstance(found.against, Group)]
+    references = [found for found in section.comparisons if isinstance(found.against, Reference)]
+    for found in (between, references):
+        found.sort(key=lambda comparison: comparison.group is not leader)
+    for comparison in between[:MOST_COMPARISONS] + references[:1]:
+        yield _compared(section, comparison)
+    for group in [group for group in section.groups if group.stressed][:MOST_COMPARISONS]:
+        yield _stressed(section, group)
+    yield from _critics(section)
+    yield from _cautions(section)
 
 
-def _standings(section: Section, leader: Group) -> Iterator[Finding]:
+def _standings(section: Section, leader: Group) -> Iterator[Draft]:
     groups, rate = section.scored, f"{section.failure} rate"
     if len(groups) == 1:
         name = "failure_rate" if section.has("failure_rate") else "mean_return"
         what = rate if name == "failure_rate" else "mean return"
         figure = written(name, leader.figures[name]).value
-        yield Finding(f"{leader.name} has a {what} of {figure}.", _figures(section, leader))
+        yield [leader, f" has a {what} of {figure}."], _figures(section, leader)
         return
     safest = leader
     if section.has("failure_rate"):
         safest = min([leader, *groups], key=lambda group: group.figures["failure_rate"].value)
     both = f" and the lowest {rate}" * (section.has("failure_rate") and safest is leader)
-    yield Finding(f"{leader.name} had the highest mean return{both}.", _figures(section, leader))
+    yield [leader, f" had the highest mean return{both}."], _figures(section, leader)
     if safest is not leader:
-        yield Finding(f"{safest.name} had the lowest {rate}.", _figures(section, safest))
+        yield [safest, f" had the lowest {rate}."], _figures(section, safest)
 
 
 def _figures(section: Section, group: Group) -> str:
@@ -93,8 +124,8 @@ def _figures(section: Section, group: Group) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
-def _compared(section: Section, comparison: Comparison) -> Finding:
-    group, other, (figures, _) = comparison
+def _compared(section: Section, comparison: Comparison) -> Draft:
+    group, other, (figures, pairs) = comparison
     labels = {"failure_rate": f"{section.failure} rate", "mean_return": "mean return"}
     if "failure_rate" not in figures:
         labels = {"mean_return": "mean return", "cvar_return": "return in the worst quarter"}
@@ -102,11 +133,26 @@ def _compared(section: Section, comparison: Comparison) -> Finding:
     clear = [f"a {'higher' if s > 0 else 'lower'} {word}" for word, s in signs.items() if s]
     unclear = " or ".join(word for word, sign in signs.items() if not sign)
     verdict = " and ".join(clear + [f"no clear difference in {unclear}"] * bool(unclear))
-    rival = other.name if isinstance(other, Group) else f"the best reference policy, {other.name}"
+    rival = (
+        other if isinstance(other, Group) else f"the best reference policy ({plain(other.name)})"
+    )
     changes = (f"{word} {written(key, figures[key], change=True)}" for key, word in labels.items())
-    return Finding(
-        f"Against {rival}, {group.name} has {verdict}.",
-        f"On the same episodes: {', '.join(changes)}.",
+    most = max(len(group.samples), len(other.samples) if isinstance(other, Group) else 0)
+    over = f", for the {pairs} of {most} seeds that can be paired" * (pairs < most)
+    evidence = f"On the same episodes{over}: {', '.join(changes)}."
+    return ["Against ", rival, ", ", group, f" has {verdict}."], evidence
+
+
+def _stressed(section: Section, group: Group) -> Draft:
+    nominal, worst = group.stress
+    name = "failure_rate" if "failure_rate" in worst else "mean_return"
+    what = f"{section.failure} rate" if name == "failure_rate" else "mean return"
+    before, after = written(name, nominal[name]), written(name, worst[name])
+    leading = [plain(next(iter(test.summary["effects"]), "none")) for test in group.stressed]
+    return (
+        ["Under stress, the ", what, " of ", group, f" goes from {before.value} to {after.value}."],
+        f"In the worst conditions that a search found, it is {after}. "
+        f"The condition that matters most is {max(leading, key=leading.count)}.",
     )
 
 
@@ -115,7 +161,7 @@ def _sign(found: Estimate) -> int:
     return (found.interval.low > 0) - (found.interval.high < 0)
 
 
-def _critics(section: Section) -> Iterator[Finding]:
+def _critics(section: Section) -> Iterator[Draft]:
     """The critic that errs most on the hopeful side, which is the side that does harm."""
     checks = [
         (group, name, group.calibration.checks[name][0])
@@ -136,25 +182,21 @@ def _critics(section: Section) -> Iterator[Finding]:
         verdict = f"shows no clear error about {what}"
     else:
         verdict = f"is too {'hopeful' if predicted > high else 'gloomy'} about {what}"
-    whose = f"The most hopeful critic, that of {group.name}," if len(checks) > 1 else "The critic"
-    if len(checks) == 1 < len(section.groups):
-        whose = f"The critic of {group.name}"
+    claim: list[str | Group] = ["The critic"]
+    if len(checks) > 1:
+        claim = ["The most hopeful critic, that of ", group, ","]
+    elif len(section.groups) > 1:
+        claim = ["The critic of ", group]
     return_of = f"It predicts a discounted return of {written(name, predicted)}"
-    yield Finding(f"{whose} {verdict}.", f"{return_of}, and {written(name, realised)} is realised.")
+    yield [*claim, f" {verdict}."], f"{return_of}, and {written(name, realised)} is realised."
 
 
-def _cautions(section: Section) -> Iterator[Finding]:
-    alone = [group for group in section.scored if len(group.samples) == 1]
-    if alone:
-        which = "This rests" if len(alone) == len(section.scored) else "Part of this rests"
-        yield Finding(
-            f"{which} on a single training seed.",
-            "Such intervals cover the luck of the episodes, and not that of training.",
-        )
+def _cautions(section: Section) -> Iterator[Draft]:
+    if alone := sum(len(group.samples) == 1 for group in section.scored):
+        which = "This rests" if alone == len(section.scored) else "Part of this rests"
+        why = "Such intervals cover the luck of the episodes, and not that of training."
+        yield [f"{which} on a single training seed."], why
     if unfinished := sum(not run.finished for run in section.runs):
-        yield Finding(
-            f"{unfinished} of {len(section.runs)} runs did not reach the end of training."
-            if len(section.runs) > 1
-            else "The run did not reach the end of training.",
-            "An unfinished run is judged at its last checkpoint, apart from the finished ones.",
-        )
+        which = f"{unfinished} of {len(section.runs)} runs" if section.runs[1:] else "The run"
+        why = "An unfinished run is judged at its last checkpoint, apart from any finished ones."
+        yield [f"{which} did not reach the end of training."], why

@@ -34,9 +34,14 @@ def env_settings(run: RunResult) -> Flat:
 
 
 def agent_settings(run: RunResult) -> Flat:
-    """With the length of training. Whatever else the record holds of how it was trained too."""
+    """With the length of training, and the adversary of robust training."""
     record = run.record
-    flat = dotted(record.agent.settings) | {"steps": record.task.steps}
+    flat = dotted(record.agent.settings) | {
+        "steps": record.task.steps,
+        "robust": bool(record.robust),
+    }
+    if record.robust:
+        flat |= dotted({"robust": record.robust.model_dump(mode="json")})
     return {key: value for key, value in flat.items() if key != "default_steps"}
 
 
@@ -67,9 +72,9 @@ def plain(text: str) -> str:
 
 
 def _groups(runs: list[RunResult]) -> list[Group]:
-    """An unfinished run is not averaged with finished ones. A risk-neutral group goes first."""
+    """An unfinished run is not averaged with finished ones."""
     groups = _split(runs, lambda run: [run.record.agent.name, agent_settings(run), run.finished])
-    groups.sort(key=lambda g: (not g[0].finished, agent_settings(g[0]).get("risk") != "mean"))
+    groups.sort(key=lambda group: _precedence(group[0]))
     labels = [(group[0].record.agent.name, agent_settings(group[0])) for group in groups]
     names = _names(
         labels, always=False, marks=[" (unfinished)" * (not g[0].finished) for g in groups]
@@ -79,6 +84,15 @@ def _groups(runs: list[RunResult]) -> list[Group]:
         Group(name, _tag(at), COLOURS[at % len(COLOURS)], _in_pairing_order(group, holders))
         for at, (name, group) in enumerate(zip(names, groups, strict=True))
     ]
+
+
+def _precedence(run: RunResult) -> tuple[bool, ...]:
+    """The plainest goes first, as the baseline."""
+    return (
+        not run.finished,
+        run.record.agent.settings.get("risk") != "mean",
+        bool(run.record.robust),
+    )
 
 
 def _in_pairing_order(runs: list[RunResult], holders: Mapping[int, int]) -> list[RunResult]:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from tailwise.reports.page import figures, grouping
 from tailwise.reports.page.findings import Finding, written
 from tailwise.reports.page.results import Section
+from tailwise.reports.stress import plot_stress
 
 STYLE = {
     "svg.fonttype": "none",  # the browser sets the words, so any alphabet shows
@@ -41,7 +42,6 @@ def render_page(
         loader=jinja2.PackageLoader("tailwise.reports.page", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.filters |= {"spelled": grouping.spelled, "plain": grouping.plain, "data": _data}
@@ -53,6 +53,7 @@ def render_page(
         version=importlib.metadata.version("tailwise"),
         figures=figures,
         grouping=grouping,
+        plot_stress=plot_stress,
         drawn=_drawn,
         written=written,
     )

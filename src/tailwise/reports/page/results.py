@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tailwise.reports.page.statistics import (
     Calibration,
@@ -21,6 +21,14 @@ MOST_AGAINST_REFERENCE = 4
 """With more groups than this, only the baseline is compared with the best reference policy."""
 
 
+class Stressed(NamedTuple):
+    """A run's stored stress test."""
+
+    nominal: Sample
+    worst: Sample
+    summary: dict[str, Any]
+
+
 @dataclasses.dataclass
 class RunResult:
     """What its folder holds, and then what is measured afresh."""
@@ -34,6 +42,7 @@ class RunResult:
     sample: Sample | None
     references: dict[str, Sample]
     """As stored."""
+    stress: Stressed | None = None
     calibration: Calibration | None = None
     worst: Tape | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
@@ -71,6 +80,16 @@ class Group:
     def figures(self) -> Figures:
         return summarise(self.samples)
 
+    @property
+    def stressed(self) -> list[Stressed]:
+        return [run.stress for run in self.runs if run.stress]
+
+    @functools.cached_property
+    def stress(self) -> tuple[Figures, Figures]:
+        """Nominal and worst. Each run has its own worst conditions."""
+        tests = self.stressed
+        return summarise([t.nominal for t in tests]), summarise([t.worst for t in tests])
+
     @functools.cached_property
     def calibration(self) -> Calibration | None:
         seeds = [run.calibration for run in self.runs if run.calibration]
@@ -104,6 +123,11 @@ class Section:
     @property
     def runs(self) -> list[RunResult]:
         return [run for group in self.groups for run in group.runs]
+
+    @property
+    def seeds(self) -> int:
+        """The most that a group has."""
+        return max(len(group.runs) for group in self.groups)
 
     @property
     def scored(self) -> list[Group]:

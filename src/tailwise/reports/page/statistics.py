@@ -153,7 +153,7 @@ def rate_difference(gained: int, lost: int, trials: int) -> Interval:
 
 
 class Check(NamedTuple):
-    """A risk of the return over some episodes: that of their predictions, mixed, and of what came."""
+    """A risk over some episodes: that of their predictions, mixed, and that of what came."""
 
     predicted: float
     realised: Estimate

@@ -105,10 +105,10 @@ def write(
 
 
 def shortened(words: str, width: float, bold: bool = False) -> str:
-    """What fits in so many pixels, on one line."""
-    words = " ".join(words.split())[:200]
+    """As much of their end as fits in so many pixels, on one line."""
+    words = " ".join(words.split())[-200:]
     while len(words) > 1 and _font(bold).getlength(words) > width:
-        words = words[:-2] + "…"
+        words = "…" + words[2:]
     return words
 
 

@@ -25,7 +25,7 @@ SCORES = {
 
 
 class Outlook(NamedTuple):
-    """An explanation, with a row for each action. For continuous ones, the chosen is the one row."""
+    """An explanation, with a row for each action. Of continuous ones, only the chosen."""
 
     title: str
     scores: np.ndarray

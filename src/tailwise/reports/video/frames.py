@@ -52,15 +52,13 @@ class Layout(NamedTuple):
 class Replay:
     """One film, frame by frame, at its camera's rate."""
 
-    def __init__(self, film: Film, camera: Camera, title: str, threshold: float | None) -> None:
+    def __init__(self, film: Film, camera: Camera, title: str, name: str) -> None:
         self.film, self._camera = film, camera
         self._layout = layout = Layout.around(*film.ending.shape[:2])
         actions = camera.batch.envs.single_action_space
         self._choices = ChoicesPanel(layout.choices[2:], film, actions, camera.action_names)
-        self._timeline = TimelinePanel(
-            layout.timeline[2:], film, camera.steps_per_second, threshold
-        )
-        self._title = canvas.shortened(title, WIDTH - 330, bold=True)
+        self._timeline = TimelinePanel(layout.timeline[2:], film, camera.steps_per_second)
+        self._title = f"{canvas.shortened(name, 240, bold=True)}: {title}"
         self._drawn: tuple[int, Image.Image] | None = None
 
     def __len__(self) -> int:

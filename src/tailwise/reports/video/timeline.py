@@ -16,12 +16,10 @@ class TimelinePanel:
     """Without an ensemble it follows the speed, or else the return. It is drawn twice, pale and
     strong, and each frame shows the strong one as far as the present."""
 
-    def __init__(
-        self, size: tuple[int, int], film: Film, steps_per_second: float, threshold: float | None
-    ) -> None:
+    def __init__(self, size: tuple[int, int], film: Film, steps_per_second: float) -> None:
         self._size, self._film, self._rate = size, film, steps_per_second
         self._title, self._values = _series(film)
-        self._threshold = threshold if any(d.disagreement for d in film.decisions) else None
+        self._threshold = film.threshold if any(d.disagreement for d in film.decisions) else None
         self._across = Scale(0, len(film.decisions) / steps_per_second, LEFT, size[0] - RIGHT)
         self._up = Scale.covering([0, self._threshold or 0, *self._values], size[1] - BOTTOM, TOP)
         self._past, self._future = self._drawn(canvas.BLUE), self._drawn(canvas.FAINT)

@@ -130,7 +130,8 @@ class Studio:
     def scene(self, tape: Tape, seconds: float, name: str, rank: int = 1) -> Replay:
         filmed = film(tape, self.camera, self.actor, seconds)
         place = "worst" if rank == 1 else f"no. {rank} among the worst"
-        which = f"{place} of {self.count:,} episodes" if filmed.faithful else "a fresh episode"
+        is_chosen = filmed.faithful and self.count > 1
+        which = f"{place} of {self.count:,} episodes" if is_chosen else "a fresh episode"
         return Replay(filmed, self.camera, f"{which}, return {filmed.total:.4g}", name)
 
 

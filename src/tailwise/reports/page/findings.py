@@ -54,7 +54,8 @@ def written(name: str, found: Estimate | float, *, change: bool = False) -> Writ
     value, ends = found if isinstance(found, Estimate) else (found, ())
     scale, unit = (100, " points" if change else "%") if name == "failure_rate" else (1, "")
     numbers = [scale * x for x in (value, *ends) if math.isfinite(x)]
-    size = max(map(abs, numbers if change or not value else numbers[:1])) or 1
+    size = max(map(abs, numbers))
+    size = (size if change else max(abs(numbers[0]), size / 10)) or 1
     decimals = min(max(2 - math.floor(math.log10(size)), 0), 2 if unit else 6)
     first, *others = (f"{x:{'+' * change}z,.{decimals}f}".replace("-", "−") for x in numbers)
     return Written(first + unit, ", ".join(others) if len(others) == 2 else "")
@@ -128,7 +129,7 @@ def _compared(section: Section, comparison: Comparison) -> Draft:
     group, other, (figures, pairs) = comparison
     labels = {"failure_rate": f"{section.failure} rate", "mean_return": "mean return"}
     if "failure_rate" not in figures:
-        labels = {"mean_return": "mean return", "cvar_return": "return in the worst quarter"}
+        labels = {"mean_return": "mean return", "cvar_return": "worst quarter"}
     signs = {word: _sign(figures[name]) for name, word in labels.items()}
     clear = [f"a {'higher' if s > 0 else 'lower'} {word}" for word, s in signs.items() if s]
     unclear = " or ".join(word for word, sign in signs.items() if not sign)

@@ -52,7 +52,8 @@ class Outlook(NamedTuple):
         if self.values is not None and self.masses is not None:
             levels, masses = [NEGLIGIBLE, 1 - NEGLIGIBLE], self.masses[rows]
             found = np.quantile(self.values[rows], levels, weights=masses, method="inverted_cdf")
-            ends += found.tolist()
+            blur = _kernel_width(self.values[rows], self.atoms)
+            ends += [found[0] - blur, found[1] + blur]
         return ends
 
 
@@ -139,9 +140,7 @@ class ChoicesPanel:
                 sheet.dot(across(value), floor, 4, colour)
         else:
             grid = np.linspace(across.low, across.high, CURVE_POINTS)
-            heights = smoothed_density(
-                outlook.values[row], outlook.masses[row], grid, outlook.atoms
-            )
+            heights = _density(outlook.values[row], outlook.masses[row], grid, outlook.atoms)
             xs = np.linspace(across.start, across.end, CURVE_POINTS)
             ridge = zip(xs, floor - heights * (floor - top - 4), strict=True)
             sheet.area([(across.start, floor), *ridge, (across.end, floor)], colour)
@@ -162,10 +161,13 @@ class ChoicesPanel:
                 sheet.line([((left + right) / 2, y), (x, y)], canvas.BLUE, 6)
 
 
-def smoothed_density(
-    values: np.ndarray, masses: np.ndarray, grid: np.ndarray, atoms: int
-) -> np.ndarray:
-    """On the grid, with its peak at 1. The kernel is just wide enough to join a member's atoms."""
-    width = max(0.55 * np.ptp(values) / (atoms - 1), 1.2 * (grid[1] - grid[0]))
+def _density(values: np.ndarray, masses: np.ndarray, grid: np.ndarray, atoms: int) -> np.ndarray:
+    """On the grid, with its peak at 1."""
+    width = max(_kernel_width(values, atoms), 1.2 * (grid[1] - grid[0]))
     density = np.exp(-0.5 * ((grid[:, None] - values) / width) ** 2) @ masses
     return density / max(density.max(), 1e-3)
+
+
+def _kernel_width(values: np.ndarray, atoms: int) -> float:
+    """Just enough to join a member's atoms."""
+    return 0.55 * float(np.ptp(values, axis=-1).max()) / (atoms - 1) if atoms > 1 else 0.0

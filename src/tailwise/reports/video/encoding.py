@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import subprocess
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PIL import GifImagePlugin, Image
 
 from tailwise.errors import extra
 
+H264 = "-c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p -movflags +faststart"
 CLEAR = 255
 """The index of a GIF's pixel that keeps the colour of the frame before."""
 WRONG_COLOUR, WRONG_SHARE = 40, 0.0005
@@ -20,20 +22,17 @@ def write_mp4(path: Path, frames: Iterable[Image.Image], rate: float) -> None:
     """H.264, as every browser and player takes it. The frames' sides must be even."""
     frames = iter(frames)
     first = next(frames)
-    writer = extra("imageio_ffmpeg", "video").write_frames(
-        f"file:{path}",  # ffmpeg would read a colon or a dash in the name as its own syntax
-        first.size,
-        fps=rate,
-        quality=None,
-        codec="libx264",
-        macro_block_size=2,
-        ffmpeg_log_level="error",
-        output_params=["-preset", "veryfast", "-crf", "20", "-movflags", "+faststart"],
-    )
-    with contextlib.closing(writer):
-        writer.send(None)
-        for frame in itertools.chain([first], frames):
-            writer.send(frame.tobytes())
+    program = extra("imageio_ffmpeg", "video").get_ffmpeg_exe()
+    given = f"-f rawvideo -pix_fmt rgb24 -s {first.width}x{first.height} -r {rate} -i -"
+    # Not by imageio's own writer, which forks beside JAX's threads, and ignores a failure.
+    command = [program, *f"-v error -y {given} {H264}".split(), f"file:{path}"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as ffmpeg:
+        assert ffmpeg.stdin
+        with contextlib.suppress(BrokenPipeError):
+            ffmpeg.stdin.writelines(frame.tobytes() for frame in itertools.chain([first], frames))
+        complaint = ffmpeg.communicate()[1].decode(errors="replace").strip()
+    if ffmpeg.returncode:
+        raise OSError(f"ffmpeg failed: {complaint:.300}")
 
 
 def write_gif(path: Path, frames: Iterable[Image.Image], rate: float) -> None:

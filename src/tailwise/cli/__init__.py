@@ -7,6 +7,7 @@ import typer
 
 from tailwise.cli import (
     evaluate,
+    export,
     game,
     listing,
     minimax,
@@ -34,6 +35,7 @@ app.command("evaluate")(evaluate.evaluate)
 app.command("stress")(stress.stress)
 app.command("replay")(replay.replay)
 app.command("report")(report.report)
+app.command("export")(export.export)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)

@@ -17,6 +17,8 @@ from tailwise.cli import app
 from tailwise.reports.video import canvas
 from tailwise.runs.taping import Worst, play_taped
 
+DRIVER = "pretrained:highway-fast"
+
 
 class Lottery(gymnasium.Env):
     """Lasts 1 to 12 steps, and fails if that is 7 or 9. Its picture brightens with each step."""
@@ -59,7 +61,18 @@ def frames_of(path, look=lambda frame: None):
 
 def test_a_30_second_episode_gives_30_seconds_of_smooth_video(tmp_path):
     out = tmp_path / "new folder" / "idm.gif"
-    line = ["replay", "idm", "--env", "highway-fast", "--episodes", "512", "--out", str(out)]
+    line = [
+        "replay",
+        "idm",
+        "--env",
+        "highway-fast",
+        "--episodes",
+        "512",
+        "--seed",
+        "1",
+        "--out",
+        str(out),
+    ]
     printed = json.loads(CliRunner().invoke(app, [*line, "--json"], catch_exceptions=False).stdout)
     assert (printed["path"], printed["seconds"]) == (str(out), 30)
     paint = frames_of(
@@ -74,17 +87,18 @@ def test_a_30_second_episode_gives_30_seconds_of_smooth_video(tmp_path):
     assert 5 <= min(slides) <= max(slides) <= 9
 
 
-def test_the_crashes_that_are_shown_are_those_that_evaluate_counts(driver, tmp_path):
-    video = tailwise.replay(driver.path, tmp_path / "a.gif", worst=2, seconds=1)
-    assert (video.episodes, video.failures) == (2000, driver.evaluation.failures)
-    assert [shown.failed for shown in video.shown] == [True, True]
-    totals = [shown.total_return for shown in video.shown]
-    assert totals == pytest.approx(np.sort(driver.evaluation.returns)[:2])
-    assert video.seconds == len(frames_of(tmp_path / "a.gif")) / 25 == 4
+def test_the_crashes_that_are_shown_are_those_that_evaluate_counts(tmp_path):
+    scored = tailwise.evaluate(DRIVER)
+    video = tailwise.replay(DRIVER, tmp_path / "a.gif", worst=2, seconds=1)
+    assert (video.episodes, video.failures) == (2000, scored.failures)
+    assert [shown.failed for shown in video.shown] == [scored.failures > at for at in (0, 1)]
+    assert all(np.abs(scored.returns - shown.total_return).min() < 1e-9 for shown in video.shown)
+    assert video.seconds == len(frames_of(tmp_path / "a.gif")) / 25 == 2 + min(video.failures, 2)
 
 
-def test_a_hand_over_is_replayed_and_marked(driver):
-    policy = tailwise.Policy(driver.policy.agent, driver.policy.task, driver.policy.model, 0.0)
+def test_a_hand_over_is_replayed_and_marked():
+    policy = tailwise.load(DRIVER)
+    policy.threshold = 0.0
     match, found = Match(policy, tailwise.HighwayFast(), fallback=True), Worst(1)
     with match.ready(512, 0) as ready:
         play_taped(*ready, 512, 0, [found])

@@ -14,7 +14,12 @@ from typer.testing import CliRunner
 
 import tailwise
 from tailwise import InputError
+from tailwise.api.gathering import gather
+from tailwise.api.pretrained import path_of
+from tailwise.api.stressing import Stress
 from tailwise.cli import app
+from tailwise.files import write_json
+from tailwise.runs.stress import Effect
 
 HOSTILE = """<img src=x onerror="document.title='$x$'"><script>{{7*7}}&amp;日本"""
 CHROMIUM_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync
@@ -39,11 +44,16 @@ def sweep(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def page(sweep, driver, tmp_path_factory):
+def page(sweep, tmp_path_factory):
     """The sweep, and a driver with a stress test."""
     top = tmp_path_factory.mktemp("page")
-    shutil.copytree(driver.path, top / "driver")
-    tailwise.stress(top / "driver", box={"density": (1, 1.5)}, search_episodes=2000, episodes=300)
+    run = shutil.copytree(path_of("pretrained:highway-fast"), top / "driver")
+    nominal, worst = (
+        tailwise.evaluate(name, "highway-fast", episodes=300) for name in (run, "idle")
+    )
+    effect = Effect([3, 2], [(2.5, 3.5), (1.5, 2.5)], [0.1, 0.5], [(0, 0.2), (0.4, 0.6)])
+    found = {"density": 1.5}, "failure_rate", {"density": effect}, {}, 1000
+    write_json(run / "stress.json", Stress({"density": (1, 2)}, nominal, worst, *found).summary())
     out = top / "page.html"
     return tailwise.report([top / "driver", sweep], out, title=HOSTILE, episodes=512, replays=1)
 
@@ -111,6 +121,15 @@ def test_in_a_browser_every_image_loads_and_names_stay_text(page, tmp_path):
     assert seen["overflow"] <= 0
 
 
+def test_runs_are_named_by_the_least_that_tells_them_apart(sweep):
+    def names(*places):
+        return [run.name for run in gather(places)[0]]
+
+    assert names(sweep / "mean") == ["4", "5"]
+    assert names(sweep / "mean/4", "pretrained:highway-fast") == ["4", "pretrained:highway-fast"]
+    assert names(sweep / "mean/4", sweep / HOSTILE / "4") == ["mean/4", f"{HOSTILE}/4"]
+
+
 @pytest.mark.parametrize("part", ["env", "agent"])
 def test_code_that_a_run_names_is_not_imported_and_the_stored_figures_stand_in(
     part, sweep, tmp_path, monkeypatch
@@ -139,7 +158,7 @@ def test_unfinished_and_damaged_runs_are_named_and_the_command_goes_on(sweep, tm
     out = tmp_path / "a.html"
     line = ["report", str(run.parent), str(run), "--out", str(out), "--episodes", "512", "--json"]
     printed = json.loads(CliRunner().invoke(app, line, catch_exceptions=False).stdout)
-    assert (printed["path"], printed["runs"]) == (str(out), ["a"])
+    assert (printed["path"], printed["runs"]) == (str(out), ["runs/a"])
     text = text_of(out)
     for words in ("b is left out", "(unfinished)", "no checkpoint", "stress.json is damaged"):
         assert words in text

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tailwise.api.loading import folder_of
+from tailwise.api.pretrained import PREFIX
 from tailwise.api.resolving import described, rebuilt
 from tailwise.errors import InputError
 from tailwise.reports.page.grouping import plain
@@ -23,17 +25,15 @@ DAMAGED = OSError, ValueError, LookupError, TypeError, AttributeError, Arithmeti
 
 def gather(places: Iterable[str | Path]) -> tuple[list[RunResult], list[str]]:
     """The runs at or below these places, and why any others were left out."""
-    folders = list(dict.fromkeys(path.resolve() for place in places for path in _runs_at(place)))
+    folders = _named_folders(list(places))
     if not folders:
         raise InputError("name at least one run folder.")
     if len(folders) > MOST_RUNS:
         raise InputError(
             f"a report takes up to {MOST_RUNS:,} runs, and these are {len(folders):,}."
         )
-    shared = os.path.commonpath([folder.parent for folder in folders])
-    runs, errors = [], []
-    for folder in folders:
-        name = plain(folder.relative_to(shared).as_posix())
+    runs, errors = [], list[str]()
+    for folder, name in folders.items():
         try:
             runs.append(_read(name, RunFolder(folder)))
         except InputError as error:
@@ -43,11 +43,27 @@ def gather(places: Iterable[str | Path]) -> tuple[list[RunResult], list[str]]:
     return runs, errors
 
 
-def _runs_at(place: str | Path) -> list[Path]:
-    top = RunFolder(place).path
-    if not top.is_dir():
+def _named_folders(places: list[str | Path]) -> dict[Path, str]:
+    """Each by as few of the last parts of its path as place it and tell it from the others."""
+    ends: dict[Path, tuple[tuple[str, ...], int]] = {}
+    for place in places:
+        top, is_pretrained = folder_of(place).path, str(place).startswith(PREFIX)
+        for path in _runs_at(top):
+            whole = Path(os.path.normpath(path.absolute()))  # a link keeps its own name
+            parts = (str(place),) if is_pretrained else whole.parts[1:]
+            depth = len(path.relative_to(top).parts) + (path == top or len(places) > 1)
+            ends.setdefault(path.resolve(), (parts, depth))
+    for more in range(max((len(parts) for parts, _ in ends.values()), default=0) + 1):
+        names = [plain("/".join(parts[-depth - more :])) for parts, depth in ends.values()]
+        if len(set(names)) == len(names):
+            break
+    return dict(zip(ends, names, strict=True))
+
+
+def _runs_at(place: Path) -> list[Path]:
+    if not place.is_dir():
         raise InputError(f"there is no folder {place}. Name a run, or a folder with runs below it.")
-    if not (found := list(_runs_below(top))):
+    if not (found := list(_runs_below(place))):
         raise InputError(f"{place} is not a run folder, and has none below it: no run.json.")
     return found
 
@@ -55,10 +71,10 @@ def _runs_at(place: str | Path) -> list[Path]:
 def _runs_below(top: Path) -> Iterator[Path]:
     """Linked folders count, once each."""
     visited = set()
-    for path, folders, _ in os.walk(top, followlinks=True):
+    for path, folders, files in os.walk(top, followlinks=True):
         is_new, folder = (real := Path(path).resolve()) not in visited, RunFolder(path)
         visited.add(real)
-        is_run = os.path.exists(folder.record_file)  # noqa: PTH110 (it does not raise if forbidden)
+        is_run = folder.record_file.name in files
         visible = [name for name in folders if is_new and not is_run and not name.startswith(".")]
         folders[:] = sorted(visible, key=_in_counting_order)
         if is_run:

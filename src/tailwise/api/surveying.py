@@ -81,6 +81,6 @@ class Survey:
         self.on_progress(f"filming {run.name}")
         with Studio.opened(self._match(load(run.folder.path)), self.count, self.seed) as studio:
             scene = studio.scene(tape, CLIP_SECONDS, run.name)
-        scene.frame(scene.film.ending).save(still := io.BytesIO(), "png")
+        scene.frame(scene.film.ending).save(still := io.BytesIO(), "png", optimize=True)
         gif = b"".join(gif_pieces(scene, studio.camera.rate))
         return Clip(group, run, len(scene.film.shots) / studio.camera.rate, gif, still.getvalue())

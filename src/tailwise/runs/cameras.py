@@ -70,7 +70,7 @@ class NativeCamera(Camera):
         if type(self._env).during is not Environment.during:
             self.moments = max(round(SMOOTH_RATE / self.steps_per_second), 1)
         if isinstance(self._env, Driving):
-            self.action_names = ROAD_ACTIONS.get(self._env.action_space.shape, ())
+            self.action_names = ROAD_ACTIONS.get(self._env.action_space.shape or (), ())
         batch.reset(0)
         self.picture()  # refused now, if it cannot be rendered, and not after a search
 
@@ -127,7 +127,7 @@ class ForeignCamera(Camera):
 
     def picture(self) -> Picture:
         try:
-            picture = self._env.render() if self._env.render_mode == "rgb_array" else None
+            picture: Any = self._env.render() if self._env.render_mode == "rgb_array" else None
         except Exception as error:  # such as a missing drawing package
             raise InputError(f"the environment cannot be rendered: {error!r}") from error
         if np.ndim(picture) != 3 or np.shape(picture)[2] not in (3, 4):

@@ -67,8 +67,8 @@ class Worst:
         self.tapes: list[Tape] = []
 
     def __call__(self, wave: Wave) -> None:
-        keys = wave.turns.reward.sum(axis=0), ~wave.turns.failure.any(axis=0)
-        places = np.lexsort([key[: wave.played] for key in keys])[: self.count]
+        keys = np.stack([wave.turns.reward.sum(axis=0), ~wave.turns.failure.any(axis=0)])
+        places = np.lexsort(keys[:, : wave.played])[: self.count]
         tapes = self.tapes + [wave.tape(int(place)) for place in places]
         self.tapes = sorted(tapes, key=lambda tape: tape.standing)[: self.count]
 

@@ -28,7 +28,8 @@ def ensemble(centres, atoms):
     return Explanation(values, np.full(values.shape, 1 / atoms), weights, *scores)
 
 
-def centre_of(image, colour, left=110):
+def centre_of(image, colour, left=92):
+    """Of the pixels to the right of the names."""
     rows, columns = np.nonzero((np.array(image)[:, left:] == ImageColor.getrgb(colour)).all(-1))
     return (columns.mean() + left, rows.mean()) if len(rows) else None
 
@@ -56,7 +57,7 @@ def test_of_many_actions_the_chosen_is_shown_and_a_forbidden_or_untried_one_is_n
     film = film_of(Outlook(scores), [Decision(2, False, 0, 0, np.nan)], allowed=allowed)
     panel = ChoicesPanel(SIZE, film, gymnasium.spaces.Discrete(100))
     image = panel.draw(film.ending, film.decisions[0])
-    assert centre_of(image, canvas.BLUE, left=100)[0] < 120
+    assert centre_of(image, canvas.BLUE)[0] < 120
     assert centre_of(image, canvas.GREY)[0] > 400
 
 

@@ -22,9 +22,8 @@ Flat = dict[str, Any]
 
 def sections_of(runs: Sequence[RunResult]) -> list[Section]:
     tasks = _split(runs, lambda run: [run.record.env.name, env_settings(run)])
-    titles = _names(
-        [(task[0].record.env.name, env_settings(task[0])) for task in tasks], always=True
-    )
+    labels = [(task[0].record.env.name, env_settings(task[0])) for task in tasks]
+    titles = _names(labels, always=True, marks=[""] * len(tasks))
     return [Section(title, _groups(task)) for title, task in zip(titles, tasks, strict=True)]
 
 
@@ -114,12 +113,12 @@ def _split(runs: Iterable[RunResult], key: Callable[[RunResult], Any]) -> list[l
     return list(parts.values())
 
 
-def _names(parts: list[tuple[str, Flat]], *, always: bool, marks: Sequence[str] = ()) -> list[str]:
+def _names(parts: list[tuple[str, Flat]], *, always: bool, marks: Sequence[str]) -> list[str]:
     """Each by its kind, `always` or where kinds differ, and by how it differs from its kind."""
     kinds = dict.fromkeys(kind for kind, _ in parts)
     telling = {kind: _telling([flat for its, flat in parts if its == kind]) for kind in kinds}
     names, taken = [], collections.Counter[str]()
-    for (kind, flat), mark in itertools.zip_longest(parts, marks, fillvalue=""):
+    for (kind, flat), mark in zip(parts, marks, strict=True):
         words = [f"{plain(key)}={_cut(spelled(flat[key]))}" for key in telling[kind] if key in flat]
         name = ", ".join([plain(kind)] * (always or len(kinds) > 1 or not words) + words) + mark
         taken[name] += 1

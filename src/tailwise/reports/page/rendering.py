@@ -5,6 +5,7 @@ import importlib.metadata
 import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -15,7 +16,7 @@ from tailwise.reports.page.findings import Finding, written
 from tailwise.reports.page.results import Section
 from tailwise.reports.stress import plot_stress
 
-STYLE = {
+STYLE: Any = {
     "svg.fonttype": "none",  # the browser sets the words, so any alphabet shows
     "svg.hashsalt": "tailwise",
     "text.parse_math": False,

@@ -14,8 +14,8 @@ from tailwise.errors import extra
 H264 = "-c:v libx264 -preset veryfast -crf 20 -pix_fmt yuv420p -movflags +faststart"
 CLEAR = 255
 """The index of a GIF's pixel that keeps the colour of the frame before."""
-WRONG_COLOUR, WRONG_SHARE = 40, 0.0005
-"""A palette is replaced when more than this share of a frame's colours are off by this much."""
+WRONG_COLOUR, WRONG_SHARE, WRONG_MEAN = 40, 0.0005, 4
+"""A palette is replaced when a frame's colours are this far off in this share, or on average."""
 
 
 def write_mp4(path: Path, frames: Iterable[Image.Image], rate: float) -> None:
@@ -83,4 +83,5 @@ def _is_off_colour(indexed: Image.Image, frame: Image.Image) -> bool:
         np.asarray(image.resize(size, Image.Resampling.NEAREST).convert("RGB"), np.int16)
         for image in (indexed, frame)
     )
-    return bool((np.abs(got - wanted) > WRONG_COLOUR).mean() > WRONG_SHARE)
+    errors = np.abs(got - wanted)
+    return bool((errors > WRONG_COLOUR).mean() > WRONG_SHARE or errors.mean() > WRONG_MEAN)

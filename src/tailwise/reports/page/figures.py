@@ -31,7 +31,8 @@ def plot_frontier(section: Section) -> Figure | None:
             if {name, "failure_rate"} <= set(found := reference.figures):
                 _point(axes, found[name], found["failure_rate"], REFERENCE, "s")
                 place = found[name].value, found["failure_rate"].value
-                _tag(axes, *place, reference.name, REFERENCE, (5, -11 if at % 2 else 5))
+                # The first two, random and idle, tend to land together.
+                _tag(axes, *place, reference.name, REFERENCE, (5, -11 if at == 1 else 5))
         for group in section.scored:
             seeds = np.array([(s.values[name], s.values["failure_rate"]) for s in group.samples])
             axes.plot(*seeds.T, ".", color=group.colour, alpha=0.4, mew=0)

@@ -9,8 +9,6 @@ from tailwise.reports.page.results import Comparison, Group, Reference, Section
 from tailwise.risk import Estimate
 
 MOST_COMPARISONS = 3
-SMALL_ERROR = 0.02
-"""A critic whose error is within this share of its prediction is called accurate."""
 
 
 class Mention(NamedTuple):
@@ -78,22 +76,24 @@ def _drafts(section: Section) -> Iterator[Draft]:
     if not section.scored:
         yield ["There is no policy to judge yet."], "The table of runs says why."
         return
-    leader = max(section.scored, key=lambda group: group.figures["mean_return"].value)
-    yield from _standings(section, leader)
-    between = [found for found in section.comparisons if isinstance(found.against, Group)]
-    references = [found for found in section.comparisons if isinstance(found.against, Reference)]
+    groups = [group for group in section.scored if group.runs[0].finished] or section.scored
+    leader = max(groups, key=lambda group: group.figures["mean_return"].value)
+    yield from _standings(section, groups, leader)
+    comparisons = [found for found in section.comparisons if found.group in groups]
+    between = [found for found in comparisons if isinstance(found.against, Group)]
+    references = [found for found in comparisons if isinstance(found.against, Reference)]
     for found in (between, references):
         found.sort(key=lambda comparison: comparison.group is not leader)
     for comparison in between[:MOST_COMPARISONS] + references[:1]:
         yield _compared(section, comparison)
     for group in [group for group in section.groups if group.stressed][:MOST_COMPARISONS]:
         yield _stressed(section, group)
-    yield from _critics(section)
-    yield from _cautions(section)
+    yield from _critics(section, groups)
+    yield from _cautions(section, groups)
 
 
-def _standings(section: Section, leader: Group) -> Iterator[Draft]:
-    groups, rate = section.scored, f"{section.failure} rate"
+def _standings(section: Section, groups: list[Group], leader: Group) -> Iterator[Draft]:
+    rate = f"{section.failure} rate"
     if len(groups) == 1:
         name = "failure_rate" if section.has("failure_rate") else "mean_return"
         what = rate if name == "failure_rate" else "mean return"
@@ -150,9 +150,11 @@ def _stressed(section: Section, group: Group) -> Draft:
     what = f"{section.failure} rate" if name == "failure_rate" else "mean return"
     before, after = written(name, nominal[name]), written(name, worst[name])
     leading = [plain(next(iter(test.summary["effects"]), "none")) for test in group.stressed]
+    tested, count = len(group.stressed), len(group.runs)
+    over = f", for the {tested} of {count} seeds tested" * (tested < count)
     return (
         ["Under stress, the ", what, " of ", group, f" goes from {before.value} to {after.value}."],
-        f"In the worst conditions that a search found, it is {after}. "
+        f"In the worst conditions that a search found{over}, it is {after}. "
         f"The condition that matters most is {max(leading, key=leading.count)}.",
     )
 
@@ -162,11 +164,11 @@ def _sign(found: Estimate) -> int:
     return (found.interval.low > 0) - (found.interval.high < 0)
 
 
-def _critics(section: Section) -> Iterator[Draft]:
+def _critics(section: Section, groups: list[Group]) -> Iterator[Draft]:
     """The critic that errs most on the hopeful side, which is the side that does harm."""
     checks = [
         (group, name, group.calibration.checks[name][0])
-        for group in section.groups
+        for group in groups
         if group.calibration
         for name in list(group.calibration.checks)[-1:]
     ]
@@ -177,9 +179,7 @@ def _critics(section: Section) -> Iterator[Draft]:
     )
     what = "the worst quarter" if name == "cvar_return" else "its mean return"
     low, high = realised.interval
-    if abs(realised.value - predicted) <= SMALL_ERROR * abs(predicted):
-        verdict = f"predicts {what} to within {SMALL_ERROR:.0%}"
-    elif low <= predicted <= high:
+    if low <= predicted <= high:
         verdict = f"shows no clear error about {what}"
     else:
         verdict = f"is too {'hopeful' if predicted > high else 'gloomy'} about {what}"
@@ -192,12 +192,14 @@ def _critics(section: Section) -> Iterator[Draft]:
     yield [*claim, f" {verdict}."], f"{return_of}, and {written(name, realised)} is realised."
 
 
-def _cautions(section: Section) -> Iterator[Draft]:
-    if alone := sum(len(group.samples) == 1 for group in section.scored):
-        which = "This rests" if alone == len(section.scored) else "Part of this rests"
+def _cautions(section: Section, groups: list[Group]) -> Iterator[Draft]:
+    if alone := sum(len(group.samples) == 1 for group in groups):
+        which = "This rests" if alone == len(groups) else "Part of this rests"
         why = "Such intervals cover the luck of the episodes, and not that of training."
         yield [f"{which} on a single training seed."], why
     if unfinished := sum(not run.finished for run in section.runs):
         which = f"{unfinished} of {len(section.runs)} runs" if section.runs[1:] else "The run"
-        why = "An unfinished run is judged at its last checkpoint, apart from any finished ones."
+        why = (
+            "An unfinished run is played at its last checkpoint, and kept apart from finished ones."
+        )
         yield [f"{which} did not reach the end of training."], why

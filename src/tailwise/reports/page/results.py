@@ -64,7 +64,7 @@ class Reference:
         return summarise([joined(self.samples)])
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Group:
     name: str
     tag: str

@@ -36,6 +36,11 @@ def test_one_pair_cancels_the_luck_that_it_shares():
     assert 0.5 < found["cvar_return"].interval.low < 1 < found["cvar_return"].interval.high < 1.5
 
 
+def test_a_handful_of_episodes_shows_no_clear_difference():
+    found = paired([sample([5, 6])], [sample([1, 2])]).figures["mean_return"]
+    assert found == (4, (-np.inf, np.inf))
+
+
 def test_samples_of_other_episodes_are_not_paired():
     assert paired([sample([1, 2])], [sample([1, 2], seed=1)]) is None
     assert paired([sample([1, 2])], [sample([1, 2, 3])]) is None

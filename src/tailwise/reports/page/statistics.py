@@ -17,6 +17,8 @@ RETURN_RISKS: dict[str, RiskMeasure] = {"mean_return": Mean(), "cvar_return": TA
 STORED_INTERVALS = {"mean_return": "return_interval", "cvar_return": "cvar_interval"}
 UNBOUNDED, OUTSIDE = Interval(-math.inf, math.inf), tail_mass(0.95)
 MOST_BINS, SMALLEST_BIN = 5, 40
+FEWEST_RESAMPLED = 20
+"""With fewer episodes, a bootstrap would call mere chance a clear difference."""
 Figures = dict[str, Estimate]
 """By the names that an evaluation gives them. Those that do not apply are absent."""
 
@@ -220,7 +222,7 @@ def _failures_apart(first: Sample, second: Sample) -> tuple[int, int]:
 
 def _paired_bootstrap(first: np.ndarray, second: np.ndarray) -> dict[str, Interval]:
     """Each resample takes the same episodes from both."""
-    if len(first) == 1:
+    if len(first) < FEWEST_RESAMPLED:
         return {}
     random, size = np.random.default_rng(0), len(first)
     sides = [(np.sort(returns), np.argsort(returns)) for returns in (first, second)]

@@ -14,7 +14,7 @@ from tailwise.runs.cameras import Camera
 from tailwise.runs.filming import Film, Shot
 
 WIDTH, HEADING, PANEL_HEIGHT, PANEL_WIDTH = 960, 32, 212, 420
-WIDE = 2.2
+WIDE = 2
 """A picture this many times as wide as it is high has the panels below it, and not at its side."""
 HOLD = 1.0
 """Seconds for which the end is shown, if the episode ended before its time."""

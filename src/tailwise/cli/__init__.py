@@ -12,6 +12,8 @@ from tailwise.cli import (
     listing,
     minimax,
     plan,
+    replay,
+    report,
     risk,
     solve,
     stress,
@@ -31,6 +33,8 @@ app = typer.Typer(
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
 app.command("stress")(stress.stress)
+app.command("replay")(replay.replay)
+app.command("report")(report.report)
 app.command("export")(export.export)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check
+.PHONY: demo test check site
 
 demo: $(VENV)/installed
 	$(BIN)/tailwise train highway-fast
@@ -15,6 +15,10 @@ check: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/zensical build --strict
+
+site: $(VENV)/installed-dev
+	$(BIN)/zensical serve
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,11 +1,6 @@
 site_name: Tailwise
 site_description: Risk-sensitive, uncertainty-aware reinforcement learning, aimed at autonomous driving.
-strict: true
-validation:
-  omitted_files: warn
-  anchors: warn
 theme:
-  name: material
   font: false
   features: [content.code.copy, navigation.sections]
 markdown_extensions:
@@ -29,8 +24,9 @@ nav:
   - index.md
   - getting-started.md
   - choosing.md
-  - Driving: [simulator.md, safety.md, deploying.md]
+  - Driving: [simulator.md, roads.md, safety.md, reports.md, deploying.md]
   - Your environments: [gymnasium.md, native-environments.md]
+  - sweeps.md
   - Methods:
       - risk-measures.md
       - deep-agents.md

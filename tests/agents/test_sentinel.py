@@ -40,6 +40,19 @@ def test_the_learned_cvar_of_a_coin_toss_is_its_bad_side(head):
     np.testing.assert_allclose(explained.mean, [0.5, 0.5], atol=0.05)
 
 
+def test_where_every_tail_is_on_the_lowest_atom_the_better_mean_wins():
+    head, task = Categorical(3, support=(0, 2)), Task.of(SafeOrGamble(), 1000)
+    agent = SMALL.replace({"network.dueling": False}, head=head, risk=CVaR(0.1), discount=0.5)
+    model, _ = agent.init(task, jax.random.key(0))
+    weights, masses = model.critic.weights, np.array([0.5, 0.4, 0.1, 0.5, 0.1, 0.4], np.float32)
+    weights = weights.rescaled(0, np.log(masses)[:, None])
+    policy = tailwise.Policy(
+        agent, task, model._replace(critic=model.critic._replace(weights=weights))
+    )
+    np.testing.assert_allclose(policy.explain([0]).composite_risk, 0, atol=1e-6)
+    assert policy.predict([0])[0] == policy.assess([0])[0] == 1
+
+
 @both_heads
 def test_a_time_limit_is_not_an_end(head):
     policy, _ = trained(Forever(), SMALL.replace(head=head, discount=0.9))

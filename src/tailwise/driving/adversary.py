@@ -38,7 +38,7 @@ class Adversary(Settings):
     nominal_share: Share = 0.85
     """Of the episodes, those that keep the road's own conditions."""
     temperature: Positive = 0.02
-    """The regret, as a share of the most that an episode can pay, that makes a level e times as likely."""
+    """The regret that makes a level e times as likely, as a share of the most an episode pays."""
     memory: Annotated[int, Field(ge=1)] = 10_000
     """About how many of its latest episodes the adversary estimates regrets from."""
     box: Annotated[Ranges, BeforeValidator(_ranges)] = ()

@@ -33,9 +33,9 @@ Choice = Callable[[int, np.ndarray], np.ndarray]
 
 class Optimum(NamedTuple):
     values: np.ndarray
-    """([model,] state)"""
+    """`([model,] state)`"""
     actions: np.ndarray
-    """([step,] [model,] state), with a step axis if there is a horizon."""
+    """`([step,] [model,] state)`, with a step axis if there is a horizon."""
 
 
 def optimum(

@@ -54,7 +54,8 @@ class Explanation(NamedTuple):
     epistemic_risk: Float[Array, " action"]
     """`epistemic_risk` of the members' mean returns."""
     composite_risk: Float[Array, " action"]
-    """`epistemic_risk` of the members' risks. The allowed action with the highest is chosen."""
+    """`epistemic_risk` of the members' risks. The allowed action with the highest is chosen,
+    and a categorical head breaks ties by the mean."""
     disagreement: Float[Array, " action"]
     """The standard deviation of the members' mean returns."""
     hand_over: Bool[Array, ""] | None = None
@@ -69,8 +70,8 @@ class Judge(NamedTuple):
     risk: RiskMeasure
     epistemic_risk: RiskMeasure
     ftrl_rate: float
-    neutrality: Float[Array, ""] | None = None
-    """How far the aleatory score is moved from `risk` to the mean, early in training."""
+    neutrality: Float[Array, ""] | float | None = None
+    """How far the aleatory score is moved from `risk` to the mean, as it is early in training."""
 
     def __call__(self, outputs: Outputs, *, smooth: bool = False) -> Appraisal:
         """To be `smooth`, for a gradient, quantiles are taken in the order they were learned."""

@@ -26,6 +26,9 @@ Returns = Float[Array, "atom member batch"]
 """A network's outputs after one action."""
 LEAST_ERROR = 1e-3
 """Added to each error, so that no transition's priority is 0."""
+TIE_BREAK = 1e-4
+"""The weight of the mean in a trained policy's scores. Where every action may crash, all their
+tails lie on a categorical head's lowest atom, and the first action would win."""
 
 
 class Trained(NamedTuple):
@@ -107,9 +110,11 @@ class OffPolicy(EnsembleSettings[Ensemble, Experience, Lessons]):
 
     def judge(self, task: Task, model: Ensemble, progress: Array | None = None) -> Judge:
         """`progress` is given in training, for the warm-up of risk."""
-        neutrality = None
+        neutrality: Array | float | None = None
         if progress is not None and self.risk_warm_up > 0 and self.risk != Mean():
             neutrality = jnp.maximum(1 - progress / self.risk_warm_up, 0)
+        elif progress is None and isinstance(self.head, Categorical) and self.risk != Mean():
+            neutrality = TIE_BREAK
         bounds = self.bounds(task, model.scales)
         return Judge(self.head, bounds, self.risk, self.epistemic_risk, self.ftrl_rate, neutrality)
 

@@ -25,11 +25,11 @@ class _Request(Settings):
     encoder: str | None = None
 
     @classmethod
-    def read(cls, file: Path | None, changes: list[str] | None, **options: Any) -> Self:
+    def read(cls, file: Path | None, changes: list[str] | None, /, **options: Any) -> Self:
         """Options win over changes, and changes over the file."""
         given = {key: value for key, value in options.items() if value is not None}
         entries = [
-            *(_read_toml(file).items() if file else ()),
+            *(read_toml(file).items() if file else ()),
             *map(_read_change, changes or ()),
             *given.items(),
         ]
@@ -108,7 +108,7 @@ def _named(section: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     return None if name is None else str(name), settings
 
 
-def _read_toml(file: Path) -> dict[str, Any]:
+def read_toml(file: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from tailwise.files import use_compilation_cache as use_compilation_cache
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -40,17 +41,6 @@ RISK_SPELLINGS = (
     "mean, cvar:0.1, var:0.1, evar:0.1, wang:0.1, entropic:2, mean-std:1, worst or "
     "optimistic-cvar:0.1."
 )
-
-
-def use_compilation_cache() -> None:
-    """Keep compiled programs in the user's cache folder. Call it before JAX is imported."""
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("tailwise") / "compiled"
-    with contextlib.suppress(OSError):  # with no cache folder, it just compiles each time
-        folder.mkdir(parents=True, exist_ok=True)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 @contextlib.contextmanager

@@ -67,3 +67,8 @@ from .envs.tabular import MDPEnvironment as MDPEnvironment
 from .errors import InputError as InputError
 from .runs.evaluation import Evaluation as Evaluation
 from .runs.policy import Policy as Policy
+from .sweeps.results import Sweep as Sweep
+from .sweeps.results import Variant as Variant
+from .sweeps.sweeping import sweep as sweep
+from .sweeps.tuning import Tuning as Tuning
+from .sweeps.tuning import tune as tune

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tailwise.errors import InputError
+from tailwise.files import make_folder, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,14 +29,9 @@ def check_outputs(source: Any, out: str | Path | None, plot: str | Path | None) 
     if plot is not None and Path(plot).suffix.lower() not in PLOT_SUFFIXES:
         raise InputError(f"the plot's name must end in one of {', '.join(PLOT_SUFFIXES)}.")
     for path in paths:
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot make the folder {path.parent}: {error.strerror}.") from None
+        make_folder(path.parent)
 
 
 def save_plot(figure: "Figure", path: str | Path) -> None:
-    try:
-        figure.savefig(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+    with replacing(Path(path)) as partial:
+        figure.savefig(partial)

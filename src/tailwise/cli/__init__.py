@@ -5,7 +5,19 @@ import warnings
 
 import typer
 
-from tailwise.cli import evaluate, game, listing, minimax, plan, risk, solve, train, transfer
+from tailwise.cli import (
+    evaluate,
+    game,
+    listing,
+    minimax,
+    plan,
+    risk,
+    solve,
+    sweep,
+    train,
+    transfer,
+    tune,
+)
 from tailwise.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +30,8 @@ app = typer.Typer(
 )
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
+app.command("sweep")(sweep.sweep)
+app.command("tune")(tune.tune)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)

@@ -54,6 +54,8 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
             return jax.tree.map_with_path(read, like), file.metadata() or {}
     except safetensors.SafetensorError as error:
         raise InputError(f"{path} is damaged, or does not belong to this run: {error}.") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}.") from None
 
 
 def _name(place: Any) -> str:

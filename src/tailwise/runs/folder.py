@@ -1,6 +1,7 @@
 """A run is a folder. This module knows its files, and keeps them whole."""
 
 import contextlib
+import hashlib
 import importlib.metadata
 import itertools
 import json
@@ -13,7 +14,7 @@ import filelock
 
 from tailwise.agents.protocol import Task
 from tailwise.errors import InputError
-from tailwise.files import write_json
+from tailwise.files import make_folder, partial_of, read_saved, write_json, writing
 from tailwise.settings import Settings
 
 FORMAT = 1
@@ -72,12 +73,12 @@ class RunFolder:
     def first_free(cls, name: str) -> "RunFolder":
         """Claim `runs/NAME-N`. Runs that start together each get their own."""
         paths = (Path("runs", f"{name}-{number}") for number in itertools.count(1))
-        return cls(next(path for path in paths if not path.exists() and _make_folder(path)))
+        return cls(next(path for path in paths if not path.exists() and make_folder(path)))
 
     @contextlib.contextmanager
     def created(self, record: Record) -> Iterator[None]:
         """Begin a run in a new or empty folder, and hold it."""
-        _make_folder(self.path)
+        make_folder(self.path)
         self._refuse_if_used()  # before the lock leaves a file in someone's folder
         with self.locked():
             self._refuse_if_used()
@@ -87,26 +88,33 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the operating system's lock, which ends with the process however that ends."""
-        try:
-            held = filelock.FileLock(self._lock_file).acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"another process is training in {self.path}.") from None
+        with writing(self._lock_file):
+            try:
+                held = filelock.FileLock(self._lock_file).acquire(blocking=False)
+            except filelock.Timeout:
+                raise InputError(
+                    f"another process is training in {self.path}. Wait for it, or stop it."
+                ) from None
         with held:
             yield
 
     def record(self) -> Record:
+        if not self.record_file.exists():
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.")
+        return read_saved(self.record_file, FORMAT, "a run's record", lambda kept: Record(**kept))
+
+    def signature(self) -> str:
+        """What a checkpoint carries, to tell it from that of another run with the same shapes."""
+        stored = json.loads(self.record_file.read_bytes())
+        decisive = json.dumps([stored[key] for key in ("env", "agent", "seed")], sort_keys=True)
+        return hashlib.sha256(decisive.encode()).hexdigest()[:16]
+
+    def is_finished(self) -> bool:
+        """Whether it was evaluated after its last step, and not after an early stop."""
         try:
-            stored = json.loads(self.record_file.read_text(encoding="utf-8"))
-            if stored["format"] <= FORMAT:
-                return Record(**stored)
-        except OSError:
-            raise InputError(f"{self.path} is not a run folder: it has no run.json.") from None
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.record_file} is damaged, or not Tailwise's: {error}") from None
-        raise InputError(
-            f"{self.path} has run format {stored['format']}, and this Tailwise reads up to "
-            f"{FORMAT}. Upgrade Tailwise."
-        )
+            return json.loads(self.evaluation.read_bytes())["steps"] == self.record().task.steps
+        except (OSError, ValueError, LookupError, TypeError):
+            return False
 
     def _refuse_if_used(self) -> None:
         if self.record_file.exists():
@@ -114,16 +122,5 @@ class RunFolder:
                 f"{self.path} already holds a run. Choose another folder, or continue that run "
                 f"with: tailwise train --resume {self.path}"
             )
-        if set(self.path.iterdir()) - {self._lock_file}:
+        if set(self.path.iterdir()) - {self._lock_file, partial_of(self.record_file)}:
             raise InputError(f"{self.path} is not empty. Choose a new or empty folder for the run.")
-
-
-def _make_folder(path: Path) -> bool:
-    """Whether it is new."""
-    try:
-        path.mkdir(parents=True)
-    except OSError as error:
-        if path.is_dir():
-            return False
-        raise InputError(f"cannot make the folder {path}: {error.strerror}.") from None
-    return True

@@ -4,12 +4,16 @@ import csv
 import importlib.util
 import math
 import os
+import struct
+import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tailwise.errors import InputError
-from tailwise.files import replacing
+from tailwise.files import make_folder, replacing, writing
 from tailwise.runs.folder import RunFolder
+
+RESUMABLE = "The run can be resumed from its last checkpoint."
 
 
 class Row(NamedTuple):
@@ -53,31 +57,49 @@ class MetricsLog:
         self.rows = read_metrics(folder.metrics, kept) if kept else []
         with replacing(folder.metrics) as partial, partial.open("w", newline="") as file:
             csv.writer(file).writerows([Row._fields, *map(_cells, self.rows)])
-        self._file = folder.metrics.open("a", newline="", buffering=1)
+        self._path = folder.metrics
         self._board = None
         if importlib.util.find_spec("tensorboardX"):  # the `tensorboard` extra
-            self._board = importlib.import_module("tensorboardX").SummaryWriter(
-                str(folder.tensorboard), purge_step=self.rows[-1].steps + 1 if kept else 0
-            )
+            self._board = _Board(folder.tensorboard, self.rows[-1].steps + 1 if kept else 0)
 
     def append(self, row: Row) -> None:
         self.rows.append(row)
-        csv.writer(self._file).writerow(_cells(row))
+        with writing(self._path, RESUMABLE), self._path.open("a", newline="") as file:
+            csv.writer(file).writerow(_cells(row))
         if self._board:
-            for name, value in zip(Row._fields[2:], row[2:], strict=True):
-                if not math.isnan(value):
-                    self._board.add_scalar(f"train/{name}", value, row.steps)
+            self._board.append(row)
 
     def sync(self) -> None:
         """Put the rows on disk, so that no checkpoint is ever ahead of them."""
-        os.fsync(self._file.fileno())
-        if self._board:
-            self._board.flush()
+        with writing(self._path, RESUMABLE), self._path.open("ab") as file:
+            os.fsync(file.fileno())
 
-    def close(self) -> None:
-        self._file.close()
-        if self._board:
-            self._board.close()
+
+class _Board:
+    """One sitting's events. `SummaryWriter` writes from a thread, and hangs if the disk is full."""
+
+    def __init__(self, folder: Path, first_step: int) -> None:
+        make_folder(folder)
+        self._path = folder / f"events.out.tfevents.{time.time():.6f}"
+        self._write(file_version="brain.Event:2")
+        self._write(step=first_step, session_log={"status": "START"})  # hides later, older rows
+
+    def append(self, row: Row) -> None:
+        values = [
+            {"tag": f"train/{name}", "simple_value": value}
+            for name, value in zip(Row._fields[2:], row[2:], strict=True)
+            if not math.isnan(value)
+        ]
+        self._write(step=row.steps, summary={"value": values})
+
+    def _write(self, **fields: Any) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+        from tensorboardX.record_writer import masked_crc32c
+
+        event = Event(wall_time=time.time(), **fields).SerializeToString()
+        parts = struct.pack("<Q", len(event)), event
+        with writing(self._path, RESUMABLE), self._path.open("ab") as file:
+            file.writelines(part + struct.pack("<I", masked_crc32c(part)) for part in parts)
 
 
 def _cells(row: Row) -> list[float | str]:

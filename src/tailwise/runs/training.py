@@ -17,6 +17,7 @@ from tailwise.runs.checkpoints import load_tree, save_tree
 from tailwise.runs.evaluation import native_batch, play_episodes
 from tailwise.runs.folder import Record, RunFolder
 from tailwise.runs.ledger import NO_FAULT, Tally, fault_names
+from tailwise.runs.lockstep import advancing
 from tailwise.runs.loop import Loop, TrainingState
 from tailwise.runs.metrics import MetricsLog, Row
 from tailwise.runs.native_loop import NativeLoop
@@ -55,17 +56,21 @@ class Training:
     def run(self, on_row: OnRow) -> tuple[Any, list[Row]]:
         """The final model, and every row of metrics."""
         self._began = time.monotonic()
-        with self.loop.running():
+        with advancing(self.loop) as self._play_rounds:
             state, rows = self._restore()
             log = MetricsLog(self.folder, rows)
-            with contextlib.closing(log):
-                state = self._train(state, log, on_row)
+            state = self._train(state, log, on_row)
         return state.model, log.rows
 
     def _restore(self) -> tuple[TrainingState, int]:
         if not self.folder.checkpoint.exists():
             return self.loop.start(jax.random.key(self.record.seed)), 0
         state, saved = load_tree(self.folder.checkpoint, self.loop.shapes)
+        if saved.get("run") != self.folder.signature():
+            raise InputError(
+                f"{self.folder.checkpoint} does not belong to this run: it was saved with another "
+                "seed or other settings. Put the run's own back, or delete it to start again."
+            )
         self._began -= float(saved["seconds"])
         self.resumed_from = int(saved["steps"])
         return state, int(saved["rows"])
@@ -102,7 +107,7 @@ class Training:
     ) -> TrainingState:
         """If the environment breaks, what was learned until then is saved."""
         try:
-            state = self.loop.advance(state, rounds)
+            state = self._play_rounds(state, rounds)
         except BaseException:
             if self.loop.rescued:
                 self._refuse_faults(self.loop.rescued)
@@ -162,7 +167,8 @@ class Training:
         log.sync()
         saved = {"steps": steps, "rows": len(log.rows), "seconds": time.monotonic() - self._began}
         with replacing(self.folder.checkpoint) as partial:
-            save_tree(partial, state, {name: str(value) for name, value in saved.items()})
+            texts = {name: str(value) for name, value in saved.items()}
+            save_tree(partial, state, texts | {"run": self.folder.signature()})
 
     def _refuse_faults(self, state: TrainingState) -> None:
         steps = np.asarray(state.world.ledger.faults).tolist()

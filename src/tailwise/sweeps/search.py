@@ -1,0 +1,188 @@
+"""The Optuna study behind `tune`: what to try next, what to give up on, and what is best."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from tailwise.errors import InputError, extra
+from tailwise.risk import Mean, Risk
+from tailwise.settings import Share, dotted
+from tailwise.sweeps.grids import MOST_RUNS, Choice, Grid, Options, Point, Range
+from tailwise.sweeps.results import SavedRun
+
+OVER_THE_LIMIT = -1e12
+"""Times 1 + its failure rate, the value of a trial that fails too often. The sampler and the pruner
+then both rank it below all that do not, which Optuna's constraints do only for the sampler."""
+
+
+class TuneOptions(Options):
+    seeds: Any = 3
+    """For each trial."""
+    trials: Annotated[int, Field(ge=1, le=MOST_RUNS)] = 30
+    objective: Risk = Mean()
+    """The measure of a run's evaluation returns whose mean over seeds is maximised."""
+    failure_limit: Share | None = None
+    """The highest failure rate, as a mean over seeds, that a winner may have."""
+    prune: bool = True
+    recheck_seeds: Annotated[int, Field(ge=1, le=1000)] = 5
+
+    def score(self, runs: list[SavedRun]) -> tuple[float, float | None]:
+        """The objective, and the failure rate if the environment reports one."""
+        rate = float(np.mean([run.score("failure_rate") for run in runs]))
+        if np.isnan(rate) and self.failure_limit is not None:
+            raise InputError(
+                "failure_limit needs an environment that reports failures. On a Gymnasium one, "
+                'say what counts, as in failure = "terminated".'
+            )
+        value = float(np.mean([self.objective(run.returns) for run in runs]))
+        return value, None if np.isnan(rate) else rate
+
+    def allows(self, rate: float | None) -> bool:
+        return self.failure_limit is None or (rate or 0) <= self.failure_limit
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    number: int
+    state: str
+    """`complete`, `pruned` or `failed`."""
+    values: dict[str, Any]
+    """Its value on each axis."""
+    runs: list[str]
+    objective: float | None = None
+    """Like the failure rate, the mean over its runs."""
+    failure_rate: float | None = None
+    problem: str | None = None
+
+
+class Search:
+    def __init__(self, grid: Grid[TuneOptions], optuna: Any, storage: Any) -> None:
+        self._grid, self._optuna = grid, optuna
+        self._states = optuna.trial.TrialState
+        self.total = int(min(grid.options.trials, grid.size))
+        at_random = min(max(self.total // 3, 2), 10)
+        pruner = optuna.pruners.MedianPruner(n_startup_trials=min(at_random, 5))
+        self._study = study = optuna.create_study(
+            storage=storage,
+            study_name="tailwise",
+            direction="maximize",
+            load_if_exists=True,
+            pruner=pruner if grid.options.prune else optuna.pruners.NopPruner(),
+        )
+        self._refuse_another_search()
+        study.sampler = optuna.samplers.TPESampler(
+            n_startup_trials=at_random,
+            constant_liar=True,
+            seed=len(study.trials),  # a restart must not draw the first trials again
+        )
+        if grid.size == self.total:
+            for point in grid.points():
+                study.enqueue_trial({k: v.label for k, v in point.items()}, skip_if_exists=True)
+        for interrupted in study.get_trials(states=[self._states.RUNNING]):
+            study.enqueue_trial(interrupted.system_attrs.get("fixed_params", interrupted.params))
+            study.tell(interrupted.number, state=self._states.FAIL)
+
+    def ask(self) -> tuple[Any, Point]:
+        trial = self._study.ask()
+        for key, axis in self._grid.axes.items():
+            if isinstance(axis, Range):
+                whole = isinstance(axis.low, int) and isinstance(axis.high, int)
+                suggest = trial.suggest_int if whole else trial.suggest_float
+                suggest(key, axis.low, axis.high, log=axis.log)
+            else:
+                trial.suggest_categorical(key, [choice.label for choice in axis])
+        return trial, self._point(trial.params)
+
+    def tell(self, trial: Any, runs: list[SavedRun], problem: str | None) -> Trial | None:
+        """Take in a trial's runs so far. Gives `None` if it should go on to its next seed."""
+        options, told, score = self._grid.options, None, (None, None)
+        if problem:
+            name, state = "failed", self._states.FAIL
+        else:
+            objective, rate = score = options.score(runs)  # type: ignore[assignment]
+            value = objective if options.allows(rate) else OVER_THE_LIMIT * (1 + (rate or 0))
+            trial.report(value, len(runs))
+            if len(runs) == len(self._grid.seeds):
+                name, state, told = "complete", self._states.COMPLETE, value
+            elif trial.should_prune():
+                name, state = "pruned", self._states.PRUNED
+            else:
+                return None
+        folders = [run.path.relative_to(self._grid.out).as_posix() for run in runs]
+        trial.set_user_attr("outcome", [name, folders, *score, problem])
+        return self._described(self._study.tell(trial, told, state))
+
+    def trials(self) -> list[Trial]:
+        """Those that have ended, the best first, without those that a restart replaced."""
+        states = [self._states.COMPLETE, self._states.PRUNED, self._states.FAIL]
+        found = self._study.get_trials(states=states)
+        found.sort(key=lambda trial: (states.index(trial.state), -(trial.value or 0)))
+        return [self._described(trial) for trial in found if "outcome" in trial.user_attrs]
+
+    def best(self) -> tuple[Trial, Point]:
+        if not self._study.get_trials(states=[self._states.COMPLETE]):
+            raise InputError(f"every trial failed. The last said: {self.trials()[-1].problem}")
+        best = self._study.best_trial
+        return self._described(best), self._point(best.params)
+
+    def _point(self, params: dict[str, Any]) -> Point:
+        return {
+            key: number(key, params[key], axis)
+            if isinstance(axis, Range)
+            else next(choice for choice in axis if choice.label == params[key])
+            for key, axis in self._grid.axes.items()
+        }
+
+    def _described(self, trial: Any) -> Trial:
+        state, folders, *outcome = trial.user_attrs["outcome"]
+        values = {key: choice.value for key, choice in self._point(trial.params).items()}
+        runs = [str(self._grid.out / folder) for folder in folders]
+        return Trial(trial.number, state, values, runs, *outcome)
+
+    def _refuse_another_search(self) -> None:
+        grid = self._grid
+        given = {
+            **{key: value for key, value in grid.shared.items() if key != "out"},
+            "grid": grid.axes,
+            "seeds": grid.seeds,
+            "objective": grid.options.objective,
+            "failure_limit": grid.options.failure_limit,
+        }
+        now = {key: json.dumps(value, default=str) for key, value in dotted(given).items()}
+        then = self._study.user_attrs.get("search", now)
+        if changed := [key for key in now | then if now.get(key) != then.get(key)]:
+            raise InputError(
+                f"the study in {grid.out} began with another {changed[0]}. Change it back, choose "
+                f"another out, or delete {grid.out / 'study.db'} to start again and keep the runs."
+            )
+        self._study.set_user_attr("search", now)
+
+
+def number(key: str, drawn: float, axis: Range) -> Choice:
+    """Three digits are all that matter, and what the settings file should show."""
+    value = (
+        drawn if isinstance(drawn, int) else min(max(float(f"{drawn:.3g}"), axis.low), axis.high)
+    )
+    return Choice(value, {key: value})
+
+
+@contextlib.contextmanager
+def searching(grid: Grid[TuneOptions]) -> Iterator[Search]:
+    optuna, sqlalchemy = extra("optuna", "tune"), extra("sqlalchemy", "tune")
+    file = grid.out / "study.db"
+    url = sqlalchemy.URL.create("sqlite", database=str(file.absolute())).render_as_string()
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(optuna.logging.set_verbosity, optuna.logging.get_verbosity())
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        try:
+            storage = optuna.storages.RDBStorage(url)
+            cleanup.callback(storage.engine.dispose)
+            yield Search(grid, optuna, storage)
+        except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
+            cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
+            raise InputError(f"cannot use the study in {file}: {cause}.") from None

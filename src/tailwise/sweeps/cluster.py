@@ -37,9 +37,7 @@ def connected(address: str) -> Iterator[None]:
             socket.create_connection((host.strip("[]"), int(port)), CONNECT_SECONDS).close()
         ray.init(address, log_to_driver=False, logging_level="error")
     except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"cannot join a Ray cluster at {address}: {error}. Start one with: ray start --head"
-        ) from None
+        raise InputError(f"cannot join a Ray cluster at {address}: {error}") from None
     try:
         yield
     finally:

@@ -29,6 +29,8 @@ class Checked(NamedTuple):
     request: TrainRequest
     settings: dict[str, Any]
     """All that decides the result but the seed, with defaults and tuned settings filled in."""
+    may_fail: bool
+    """False where it is known beforehand that the environment reports no failures."""
     can_batch: bool
     on_gpu: bool
 
@@ -58,6 +60,7 @@ class _Begun(Exception):
 def check(request: TrainRequest) -> Checked:
     """Begin the run in a scratch folder and stop before its first step, so that whatever `train`
     would refuse is refused."""
+    from tailwise.api.environments import source_of_run
 
     def stop(progress: "Progress") -> None:
         raise _Begun(progress.agent)
@@ -69,10 +72,12 @@ def check(request: TrainRequest) -> Checked:
             (agent,) = begun.args
         record = RunFolder(scratch).record()
     others = request.model_dump(mode="json", exclude=IN_THE_RECORD, exclude_defaults=True)
+    native = record.env.origin == "native" and source_of_run(record.env, request.env["name"])
     return Checked(
         request=request,
         settings={"record": decided_by(record), **others},
-        can_batch=record.env.origin == "native" and agent.next_replan(record.task, 0) is None,
+        may_fail=getattr(native, "can_fail", True),
+        can_batch=bool(native) and agent.next_replan(record.task, 0) is None,
         on_gpu=jax.default_backend() != "cpu",
     )
 

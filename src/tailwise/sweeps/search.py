@@ -15,6 +15,10 @@ from tailwise.settings import Share, dotted
 from tailwise.sweeps.grids import MOST_RUNS, Choice, Grid, Options, Point, Range
 from tailwise.sweeps.results import SavedRun
 
+NO_FAILURES = (
+    "failure_limit needs an environment that reports failures. On a Gymnasium one, say what "
+    'counts, as in failure = "terminated".'
+)
 OVER_THE_LIMIT = -1e12
 """Times 1 + its failure rate, the value of a trial that fails too often. The sampler and the pruner
 then both rank it below all that do not, which Optuna's constraints do only for the sampler."""
@@ -35,10 +39,7 @@ class TuneOptions(Options):
         """The objective, and the failure rate if the environment reports one."""
         rate = float(np.mean([run.score("failure_rate") for run in runs]))
         if np.isnan(rate) and self.failure_limit is not None:
-            raise InputError(
-                "failure_limit needs an environment that reports failures. On a Gymnasium one, "
-                'say what counts, as in failure = "terminated".'
-            )
+            raise InputError(NO_FAILURES)
         value = float(np.mean([self.objective(run.returns) for run in runs]))
         return value, None if np.isnan(rate) else rate
 
@@ -98,24 +99,20 @@ class Search:
                 trial.suggest_categorical(key, [choice.label for choice in axis])
         return trial, self._point(trial.params)
 
-    def tell(self, trial: Any, runs: list[SavedRun], problem: str | None) -> Trial | None:
+    def tell(self, trial: Any, runs: list[SavedRun]) -> Trial | None:
         """Take in a trial's runs so far. Gives `None` if it should go on to its next seed."""
-        options, told, score = self._grid.options, None, (None, None)
-        if problem:
-            name, state = "failed", self._states.FAIL
-        else:
-            objective, rate = score = options.score(runs)  # type: ignore[assignment]
-            value = objective if options.allows(rate) else OVER_THE_LIMIT * (1 + (rate or 0))
-            trial.report(value, len(runs))
-            if len(runs) == len(self._grid.seeds):
-                name, state, told = "complete", self._states.COMPLETE, value
-            elif trial.should_prune():
-                name, state = "pruned", self._states.PRUNED
-            else:
-                return None
+        objective, rate = self._grid.options.score(runs)
+        value = objective if self._grid.options.allows(rate) else OVER_THE_LIMIT * (1 + (rate or 0))
+        trial.report(value, len(runs))
         folders = [run.path.relative_to(self._grid.out).as_posix() for run in runs]
-        trial.set_user_attr("outcome", [name, folders, *score, problem])
-        return self._described(self._study.tell(trial, told, state))
+        if len(runs) == len(self._grid.seeds):
+            return self._end(trial, ["complete", folders, objective, rate], values=value)
+        if trial.should_prune():
+            return self._end(trial, ["pruned", folders, objective, rate], state=self._states.PRUNED)
+        return None
+
+    def fail(self, trial: Any, problem: str) -> Trial:
+        return self._end(trial, ["failed", [], None, None, problem], state=self._states.FAIL)
 
     def trials(self) -> list[Trial]:
         """Those that have ended, the best first, without those that a restart replaced."""
@@ -129,6 +126,10 @@ class Search:
             raise InputError(f"every trial failed. The last said: {self.trials()[-1].problem}")
         best = self._study.best_trial
         return self._described(best), self._point(best.params)
+
+    def _end(self, trial: Any, outcome: list[Any], **told: Any) -> Trial:
+        trial.set_user_attr("outcome", outcome)
+        return self._described(self._study.tell(trial, **told))
 
     def _point(self, params: dict[str, Any]) -> Point:
         return {

@@ -47,9 +47,7 @@ def sweep(
             jobs = [dispatcher.jobs(*one, grid.seeds) for one in zip(names, checked, strict=True)]
             is_done = {job.path: job.is_done() for seeds in jobs for job in seeds}
             kept, total = sum(is_done.values()), len(is_done)
-            report(
-                SweepProgress(kept, total, f"{total} runs in {grid.out}, {kept} finished before")
-            )
+            report(SweepProgress(kept, total, f"{total} runs in {grid.out}, {kept} done before"))
             for future in as_completed(set().union(*map(dispatcher.start, jobs, checked))):
                 for path, problem in future.result().items():
                     problems[path] = problem

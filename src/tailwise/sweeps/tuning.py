@@ -13,7 +13,7 @@ from tailwise.files import replacing
 from tailwise.sweeps.dispatch import Dispatcher, Problems, dispatching
 from tailwise.sweeps.grids import LAST_SEED, Grid, Point, Range, Source, name_of, naming
 from tailwise.sweeps.results import SweepProgress, Variant
-from tailwise.sweeps.search import Search, Trial, TuneOptions, number, searching
+from tailwise.sweeps.search import NO_FAILURES, Search, Trial, TuneOptions, number, searching
 from tailwise.sweeps.sweeping import OnProgress
 
 
@@ -80,7 +80,9 @@ def tune(
             _as_toml(request)
     with dispatching(ray, workers, options.batch_seeds) as dispatcher:
         with naming(source):
-            dispatcher.check(corners)
+            may_fail = all(checked.may_fail for checked in dispatcher.check(corners))
+            if options.failure_limit is not None and not may_fail:
+                raise InputError(NO_FAILURES)
         with dispatcher.holding(grid.out), searching(grid) as search:
             _run_trials(grid, search, dispatcher, report)
             trials, (winner, point) = search.trials(), search.best()
@@ -128,23 +130,23 @@ def _run_trials(
 def _trial(
     grid: Grid[TuneOptions], search: Search, dispatcher: Dispatcher
 ) -> Iterator[set[Future[Any]] | Trial]:
-    """Yields what it waits for, seed after seed, and at last how it ended."""
+    """Yields what it waits for, seed after seed. Once it yields how it ended, it is dropped."""
     trial, point = search.ask()
     try:
         checking = dispatcher.checking(grid.request(point))
         yield {checking}
         checked = checking.result()
     except InputError as error:  # settings that are sound apart may not be together
-        yield search.tell(trial, [], str(error)) or set()
-        return
+        yield search.fail(trial, str(error))
     jobs = dispatcher.jobs(f"trial-{trial.number}", checked, grid.seeds)
     for count in range(1, len(jobs) + 1):
         started = dispatcher.start(jobs[:count] if grid.options.prune else jobs, checked)
         yield started
         so_far = Variant.of("", {}, jobs[:count], _gathered(started))
-        if ended := search.tell(trial, so_far.runs, next(iter(so_far.failures.values()), None)):
+        for problem in so_far.failures.values():
+            yield search.fail(trial, problem)
+        if ended := search.tell(trial, so_far.runs):
             yield ended
-            return
 
 
 def _gathered(futures: set[Future[Problems]]) -> Problems:

@@ -93,4 +93,4 @@ def _rounds_of_all(
 ) -> list[TrainingState]:
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *states)
     leaves, tree = jax.tree.flatten(jax.vmap(loop._rounds, (0, None))(stacked, count))
-    return [tree.unflatten(own) for own in zip(*map(jnp.unstack, leaves), strict=True)]
+    return [jax.tree.unflatten(tree, own) for own in zip(*map(jnp.unstack, leaves), strict=True)]

@@ -39,8 +39,11 @@ class Dispatcher:
         """In a worker, which knows its own memory and modules."""
         return self._threads.submit(self.pool.call, check, request)
 
-    def check(self, requests: Mapping[str, TrainRequest]) -> list[Checked]:
+    def check(self, requests: Mapping[str, TrainRequest], runs: int = 0) -> list[Checked]:
+        """The other workers that so many `runs` will need start meanwhile, on a second check."""
         futures = list(map(self.checking, requests.values()))
+        for _ in range(len(requests), min(runs, self.pool.workers)):
+            self.checking(next(iter(requests.values())))
         checked = []
         for name, future in zip(requests, futures, strict=True):
             with naming(f"with {name}") if len(requests) > 1 else contextlib.nullcontext():

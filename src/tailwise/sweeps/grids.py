@@ -139,7 +139,8 @@ def _request(layers: list[Mapping[str, Any]], also_known: list[str]) -> TrainReq
 
 
 def _seeds(given: Any, first: int) -> list[int]:
-    if not isinstance(given, list | tuple | range):
+    given = _as_list(given)
+    if not isinstance(given, list):
         check_whole("seeds", given, 1, MOST_RUNS)
         given = range(first, first + int(given))
     check_whole("the number of seeds", len(given), 1, MOST_RUNS)
@@ -180,10 +181,11 @@ def _range(table: Mapping[str, Any]) -> Range:
 
 
 def _choices(key: str, values: Any) -> list[Choice]:
-    values = values.tolist() if hasattr(values, "tolist") else values
-    if not isinstance(values, list | tuple | range) or not values:
+    values = _as_list(values)
+    if not isinstance(values, list) or not values:
         raise InputError(f"list its values in brackets, as in [1, 2]. Got {values!r:.80}.")
-    check_whole("the number of values", len(values), 1, MOST_RUNS)
+    if len(values) > MOST_RUNS:
+        raise InputError(f"it has more than {MOST_RUNS:,} values.")
     # One that is nearly a setting's name is taken for a misspelling, and is refused later.
     is_setting = "." in key or difflib.get_close_matches(key, _known(), cutoff=0.8)
     if is_setting or not all(isinstance(value, Mapping) for value in values):
@@ -195,6 +197,13 @@ def _choices(key: str, values: Any) -> list[Choice]:
     if len({choice.label for choice in choices}) < len(choices):
         raise InputError("a value or a name is listed twice.")
     return choices
+
+
+def _as_list(given: Any) -> Any:
+    """From Python, a list may come as a tuple, a range or an array."""
+    if isinstance(given, list | tuple | range):
+        return list(given[: MOST_RUNS + 1])  # enough to be refused
+    return given.tolist() if hasattr(given, "tolist") else given
 
 
 def _shortened(value: Any) -> Any:

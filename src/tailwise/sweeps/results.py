@@ -44,10 +44,10 @@ class SavedRun:
     def score(self, figure: str) -> float:
         """A number of the evaluation or of the training. NaN if the environment has none."""
         found = self.summary | self.summary["evaluation"]
-        numbers = {k: v for k, v in found.items() if v is None or isinstance(v, int | float)}
+        numbers = [key for key, value in found.items() if isinstance(value, int | float | None)]
         if figure not in numbers:
             raise InputError(f"a run has no figure {figure!r}. {suggestion(figure, numbers)}")
-        return math.nan if numbers[figure] is None else numbers[figure]
+        return math.nan if found[figure] is None else found[figure]
 
 
 @dataclasses.dataclass(frozen=True)

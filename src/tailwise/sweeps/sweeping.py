@@ -42,7 +42,7 @@ def sweep(
     problems: Problems = {}
     with dispatching(ray, workers, grid.options.batch_seeds) as dispatcher:
         with naming(source):
-            checked = dispatcher.check(requests)
+            checked = dispatcher.check(requests, len(requests) * len(grid.seeds))
         with dispatcher.holding(grid.out):
             jobs = [dispatcher.jobs(*one, grid.seeds) for one in zip(names, checked, strict=True)]
             is_done = {job.path: job.is_done() for seeds in jobs for job in seeds}

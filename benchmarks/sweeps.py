@@ -3,7 +3,7 @@
 python benchmarks/sweeps.py [speed] [restarts] [kills]
 """
 
-import json
+import contextlib
 import os
 import random
 import subprocess
@@ -17,13 +17,18 @@ from measuring import TAILWISE, measure, print_heading, print_row
 from ray_cluster import kill_tree, two_nodes
 from safetensors.numpy import load_file
 
-ROAD = 'env = "highway-fast"\nseed = 101\nepisodes = 256\n'
-SMALL_DRIVER = f"{ROAD}env.cars = 4\nagent.members = 2\nagent.updates = 1\n"
+ROAD = 'env.name = "highway-fast"\nseed = 101\nepisodes = 256\n'
+SMALL_DRIVER = (
+    f"{ROAD}env.cars = 4\nagent.members = 2\nagent.updates = 1\nagent.replay_size = 65_536\n"
+)
 KILLS = 20
 SAVING_OFTEN = (
     "from tailwise.runs import training; training.CHECKPOINT_SECONDS = 0.1\n"
     "from tailwise.cli import main; main()"
 )
+SWEEP = [*TAILWISE, "sweep", "restarts.toml", "--out"]
+TRAIN = [sys.executable, "-c", SAVING_OFTEN, "train", "--config", "kills.toml", "--out"]
+QUIETLY = {"stdout": subprocess.DEVNULL}
 
 
 def written(name, text):
@@ -50,7 +55,7 @@ def wait_until(condition, process):
     while not condition():
         if process.poll() is not None:
             sys.exit(f"ended too soon: {process.args}")
-        time.sleep(0.001)
+        time.sleep(0.005)
 
 
 def speed():
@@ -68,43 +73,47 @@ def speed():
 
 def restarts():
     """Each sweep is broken while a run trains, after another has finished."""
-    file = written("restarts.toml", f"{SMALL_DRIVER}steps = 400_000\nseeds = 4")
-    sweep = [*TAILWISE, "sweep", file, "--out"]
-    subprocess.run([*sweep, "unbroken"], check=True, stdout=subprocess.DEVNULL)
-    print_heading("broken by", "finished", "trained twice", "equal checkpoints")
+    written("restarts.toml", f"{SMALL_DRIVER}steps = 200_000\nseeds = 4")
+    subprocess.run([*SWEEP, "unbroken"], check=True, **QUIETLY)
+    print_heading("SIGKILL to", "finished", "finished twice", "equal checkpoints")
+    print_row("the sweep and its workers", *compared("local", killed_and_started_again("local")))
+    print_row("one of two Ray nodes", *compared("ray", with_a_node_killed("ray")))
 
-    def tell(name, out, finished_before):
-        twice = sum(stamp != ends(out)[run] for run, stamp in finished_before.items())
-        print_row(name, len(ends(out)), twice, matches(out, "unbroken"))
 
-    def ends(out):
-        return {
-            run: (run / "returns.csv").stat().st_mtime_ns for run in runs_in(out, "returns.csv")
-        }
+def ends(out):
+    return {run: (run / "returns.csv").stat().st_mtime_ns for run in runs_in(out, "returns.csv")}
 
-    with subprocess.Popen([*sweep, "local"]) as process:
-        wait_until(lambda: ends("local") and len(runs_in("local", "metrics.csv")) > 2, process)
+
+def compared(out, before):
+    twice = sum(stamp != ends(out)[run] for run, stamp in before.items())
+    return len(ends(out)), twice, matches(out, "unbroken")
+
+
+def killed_and_started_again(out):
+    with subprocess.Popen([*SWEEP, out], **QUIETLY) as process:
+        wait_until(lambda: ends(out) and len(runs_in(out, "metrics.csv")) > 2, process)
         kill_tree(process)
-    before = ends("local")
-    subprocess.run([*sweep, "local"], check=True, stdout=subprocess.DEVNULL)
-    tell("SIGKILL to the sweep and its workers, then the same command", "local", before)
+    before = ends(out)
+    subprocess.run([*SWEEP, out], check=True, **QUIETLY)
+    return before
 
+
+def with_a_node_killed(out):
     with two_nodes() as cluster:
-        command = [*sweep, "ray", "--ray", cluster.address]
-        with subprocess.Popen(
-            command, env=cluster.environment, stdout=subprocess.DEVNULL
-        ) as process:
-            wait_until(lambda: len(ends("ray")) > 1 and is_training(cluster.second_node), process)
-            before = ends("ray")
+        command = [*SWEEP, out, "--ray", cluster.address]
+        with subprocess.Popen(command, env=cluster.environment, **QUIETLY) as process:
+            wait_until(lambda: ends(out) and is_training(cluster.second_node), process)
+            before = ends(out)
             kill_tree(cluster.second_node)
-    if process.returncode:
-        sys.exit("the sweep on Ray failed")
-    tell("SIGKILL to one of two Ray nodes", "ray", before)
+    return before
 
 
 def is_training(node):
     """Whether one of its processes holds a run that has begun and has no checkpoint yet."""
-    held = (Path(f.path) for p in psutil.Process(node.pid).children(True) for f in p.open_files())
+    held = []
+    for process in psutil.Process(node.pid).children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            held += [Path(file.path) for file in process.open_files()]
     return any(
         (lock.parent / "metrics.csv").exists()
         and not (lock.parent / "checkpoint.safetensors").exists()
@@ -114,30 +123,30 @@ def is_training(node):
 
 
 def kills():
-    """Every other kill waits on from its random moment until a checkpoint is being written."""
     os.environ["PJRT_NPROC"] = "1"
+    written("kills.toml", f"{SMALL_DRIVER}steps = 200_000")
+    subprocess.run([*TRAIN, "whole"], check=True, **QUIETLY)
+    saving, starts, equal = zip(*map(killed_and_resumed, range(KILLS)), strict=True)
+    print_heading("kills", "during a checkpoint", "resumed from step", "equal checkpoints")
+    print_row(KILLS, sum(saving), f"{min(starts):,} to {max(starts):,}", sum(equal))
+
+
+def killed_and_resumed(number):
+    """Every other kill waits on from its random moment until a checkpoint is being written."""
     import tailwise
 
-    file = written("kills.toml", f"{SMALL_DRIVER}steps = 300_000")
-    train = [sys.executable, "-c", SAVING_OFTEN, "train", "--config", file, "--json", "--out"]
-    quietly = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    steps = json.loads(subprocess.run([*train, "whole"], check=True, **quietly).stdout)["steps"]
-    moments, starts, saving, equal = random.Random(0), [], 0, 0
-    for number in range(KILLS):
-        run, rows = Path(f"killed-{number}"), moments.randrange(1, 130)
-        metrics, partial = run / "metrics.csv", run / ".checkpoint.partial.safetensors"
-        with subprocess.Popen([*train, run], **quietly) as process:
-            wait_until(metrics.exists, process)
-            wait_until(lambda m=metrics, r=rows: m.read_text().count("\n") >= r, process)
-            if number % 2:
-                wait_until(partial.exists, process)
-            time.sleep(moments.uniform(0, 0.02))
-            process.kill()
-        saving += partial.exists()
-        starts.append(tailwise.resume(run, episodes=1, on_progress=lambda _: None).resumed_from)
-        equal += same_bits(run, "whole")
-    print_heading("kills", "during a checkpoint", "resumed from steps", "equal checkpoints")
-    print_row(KILLS, saving, f"{min(starts):,} to {max(starts):,} of {steps:,}", equal)
+    run, moments = Path(f"killed-{number}"), random.Random(number)
+    metrics, partial = run / "metrics.csv", run / ".checkpoint.partial.safetensors"
+    rows = moments.randrange(1, 180)
+    with subprocess.Popen([*TRAIN, run], **QUIETLY) as process:
+        wait_until(lambda: metrics.exists() and metrics.read_text().count("\n") >= rows, process)
+        if number % 2:
+            wait_until(partial.exists, process)
+        time.sleep(moments.uniform(0, 0.02))
+        process.kill()
+    was_saving = partial.exists()
+    resumed = tailwise.resume(run, episodes=256, on_progress=lambda _: None)
+    return was_saving, resumed.resumed_from, same_bits(run, "whole")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Frozen, validated settings: the base of every environment, agent and part."""
 
+import tomllib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -81,6 +83,19 @@ def by_kind(*parts: type[Settings]) -> BeforeValidator:
         return kinds[kind](**values)
 
     return BeforeValidator(read)
+
+
+def read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{file} is not UTF-8 text, which TOML must be. Save it as UTF-8."
+        ) from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{file} is not valid TOML: {error}.") from None
 
 
 def nest(*layers: Mapping[str, Any]) -> dict[str, Any]:

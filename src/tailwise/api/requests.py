@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 from pydantic import Field
 
 from tailwise.errors import InputError, suggestion
-from tailwise.settings import SettingError, Settings, nest
+from tailwise.settings import SettingError, Settings, nest, read_toml
 
 if TYPE_CHECKING:
     from tailwise.api.training import Run
@@ -106,19 +106,6 @@ def _named(section: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     settings = dict(section)
     name = settings.pop("name", None)
     return None if name is None else str(name), settings
-
-
-def read_toml(file: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}.") from None
-    except UnicodeError:
-        raise InputError(
-            f"{file} is not UTF-8 text, which TOML must be. Save it as UTF-8."
-        ) from None
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{file} is not valid TOML: {error}.") from None
 
 
 def _read_change(change: str) -> tuple[str, Any]:

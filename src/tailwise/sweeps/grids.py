@@ -12,9 +12,9 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pydantic import StrictBool
 
-from tailwise.api.requests import TrainRequest, read_toml
+from tailwise.api.requests import TrainRequest
 from tailwise.errors import InputError, check_whole, suggestion
-from tailwise.settings import SettingError, Settings, dotted
+from tailwise.settings import SettingError, Settings, dotted, read_toml
 
 MOST_RUNS, LAST_SEED = 100_000, 2**32 - 1
 Source = str | Path | Mapping[str, Any]

@@ -1,23 +1,29 @@
 """Sweeps in real workers: on this machine, and on a Ray cluster of two nodes."""
 
+import contextlib
 import json
 import os
 import shutil
 import subprocess
 import sys
-import time
 
-import numpy as np
 import psutil
 import pytest
 from ray_cluster import two_nodes
-from safetensors.numpy import load_file
+from sweeps import same_bits, wait_until
 
 import tailwise
 from tailwise import InputError
 from tailwise.sweeps.pools import LocalPool
 
-SWEEP = 'env = "bandit"\nagent = "thompson"\nsteps = 20_000\nepisodes = 64\nseeds = 2\n'
+SWEEP = """
+env = { name = "mdp", table = "coin.csv" }
+agent = "q-learning"
+steps = 100_000
+episodes = 64
+seeds = 2
+"""
+COIN = "state,action,next_state,probability,reward\na,x,b,0.5,1\na,x,b,0.5,0\na,y,b,1,0.4\n"
 UNGUARDED = "import tailwise\ntailwise.sweep('a.toml', workers=1, out='killed')"
 
 
@@ -26,12 +32,13 @@ def home(tmp_path_factory):
     """`killed` is a sweep whose parent was killed in its second run, and `again` that continued."""
     home = tmp_path_factory.mktemp("sweeps")
     (home / "a.toml").write_text(SWEEP)
+    (home / "coin.csv").write_text(COIN)
     (home / "script.py").write_text(UNGUARDED)
     metrics = home / "killed/settings/seed-1/metrics.csv"
     with subprocess.Popen([sys.executable, "script.py"], cwd=home) as parent:
-        while parent.poll() is None and not (metrics.exists() and metrics.stat().st_size > 500):
-            time.sleep(0.002)
+        wait_until(metrics.parent.parent.exists, parent)
         (worker,) = psutil.Process(parent.pid).children()
+        wait_until(lambda: metrics.exists() and metrics.read_text().count("\n") > 2, parent)
         parent.kill()
     psutil.wait_procs([worker], 20)
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
@@ -43,7 +50,8 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def again(home):
-    return tailwise.sweep(home / "a.toml", workers=1, out=home / "again")
+    with contextlib.chdir(home):
+        return tailwise.sweep("a.toml", workers=1, out=home / "again")
 
 
 def test_a_killed_sweep_stops_training_and_then_continues(again):
@@ -62,8 +70,7 @@ def test_ray_trains_and_resumes_to_the_same_bits(home, again):
         subprocess.run([sys.executable, *command], cwd=home, env=cluster.environment, check=True)
     for local in again.variants[0].runs:
         name = f"ray/settings/{local.path.name}"
-        weights = (load_file(run / "checkpoint.safetensors") for run in (home / name, local.path))
-        np.testing.assert_equal(*weights)
+        assert same_bits(home / name, local.path)
         summary = json.loads((home / name / "evaluation.json").read_text())
         assert summary | {"seconds": 0} == local.summary | {"seconds": 0, "path": name}
 

@@ -26,6 +26,20 @@ def out(first, tmp_path):
     return shutil.copytree(first.path, tmp_path / "out")
 
 
+def command(out, *options, **changes):
+    file = out.parent / "a.toml"
+    file.write_text("\n".join(f"{k} = {json.dumps(v)}" for k, v in (SETTINGS | changes).items()))
+    return CliRunner().invoke(app, ["sweep", str(file), "--out", str(out), *options])
+
+
+def test_the_command_ends_with_a_table_and_the_way_to_a_report(first, out):
+    ran = command(out)
+    value, (low, high) = first.variants[0].estimate("mean_reward")
+    assert ran.exit_code == 0
+    assert f"{value:.3f} [{low:.3f}, {high:.3f}]" in ran.stdout
+    assert f"tailwise report {out} --out" in ran.stdout
+
+
 def test_a_variant_gives_what_its_runs_gave(first, tmp_path):
     alone = tailwise.train("bandit", "ucb", steps=400, episodes=64, seed=1, out=tmp_path)
     (variant,) = first
@@ -76,7 +90,7 @@ def test_a_folder_takes_one_sweep_at_a_time(out):
         tailwise.sweep(SETTINGS, out=out)
 
 
-def test_failed_runs_stop_no_other_and_set_the_exit_status(out, tmp_path):
+def test_failed_runs_stop_no_other_and_set_the_exit_status(out):
     cut, foreign, new = (RunFolder(out / "settings" / f"seed-{seed}") for seed in range(3))
     shutil.copy(cut.checkpoint, foreign.checkpoint)
     cut.checkpoint.write_bytes(cut.checkpoint.read_bytes()[:-8])
@@ -84,9 +98,7 @@ def test_failed_runs_stop_no_other_and_set_the_exit_status(out, tmp_path):
         folder.evaluation.unlink()
     new.path.mkdir()
     (new.path / ".run.partial.json").write_text("{")  # as a kill at the very start leaves it
-    lines = [f"{key} = {json.dumps(value)}" for key, value in (SETTINGS | {"seeds": 3}).items()]
-    (tmp_path / "a.toml").write_text("\n".join(lines))
-    ran = CliRunner().invoke(app, ["sweep", str(tmp_path / "a.toml"), "--out", str(out), "--json"])
+    ran = command(out, "--json", seeds=3)
     answer = json.loads(ran.stdout)
     assert (ran.exit_code, answer["runs"]) == (1, [str(new.path)])
     assert "is damaged" in answer["failures"][str(cut.path)]

@@ -2,19 +2,23 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
+import os
 import socket
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tailwise.api.requests import TrainRequest
 from tailwise.errors import InputError, extra
 from tailwise.files import make_folder, replacing
 from tailwise.runs.folder import RunFolder
+from tailwise.settings import dotted
 from tailwise.sweeps import worker
-from tailwise.sweeps.jobs import RETURNS, TRACEBACK, Job, finish
-from tailwise.sweeps.pools import Pool
+from tailwise.sweeps.jobs import RETURNS, TRACEBACK, Checked, Job, check, finish
+from tailwise.sweeps.pools import Pool, Result
 
 RETRIES, CONNECT_SECONDS = 3, 5
 LEAST_SUBMITTED = 256
@@ -56,12 +60,16 @@ class RayPool(Pool):
         )(worker.answer)
         self._running: set[Any] = set()
 
+    def check(self, request: TrainRequest) -> Checked:
+        return self.call(functools.partial(_beside, _inputs(request), check), request)
+
     def finish(self, jobs: list[Job]) -> list[str | None]:
+        train = functools.partial(_beside, _inputs(jobs[0].request), _finish_elsewhere)
         with contextlib.ExitStack() as held:
             for job in jobs:
                 make_folder(job.path)
                 held.enter_context(RunFolder(job.path).locked())
-            done = self.call(_finish_elsewhere, [(job, _packed(job.path)) for job in jobs])
+            done = self.call(train, [(job, _packed(job.path)) for job in jobs])
             for job, (_, files) in zip(jobs, done, strict=True):
                 (job.path / TRACEBACK).unlink(missing_ok=True)
                 _unpack(files, job.path)
@@ -84,6 +92,22 @@ class RayPool(Pool):
     def _stop(self) -> None:
         for task in self._running.copy():
             self._ray.cancel(task, force=True)
+
+
+def _inputs(request: TrainRequest) -> Files:
+    """The files below the working folder that settings name, such as the table of an MDP."""
+    values = dotted({"env": request.env, "agent": request.agent}).values()
+    listed = (one for value in values for one in (value if isinstance(value, list) else [value]))
+    paths = (Path(one) for one in listed if isinstance(one, str | Path) and os.path.isfile(one))  # noqa: PTH113
+    return {str(p): p.read_bytes() for p in paths if not p.is_absolute() and ".." not in p.parts}
+
+
+def _beside(inputs: Files, function: Callable[[Any], Result], argument: Any) -> Result:
+    if not inputs:
+        return function(argument)
+    with tempfile.TemporaryDirectory(prefix="tailwise-") as scratch, contextlib.chdir(scratch):
+        _unpack(inputs, Path(scratch))
+        return function(argument)
 
 
 def _finish_elsewhere(sent: list[tuple[Job, Files]]) -> list[tuple[str | None, Files]]:

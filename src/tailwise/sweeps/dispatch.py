@@ -20,7 +20,7 @@ from tailwise.files import make_folder, read_saved, write_json
 from tailwise.runs.folder import RunFolder
 from tailwise.sweeps import cluster
 from tailwise.sweeps.grids import naming
-from tailwise.sweeps.jobs import Checked, Job, check, decided_by
+from tailwise.sweeps.jobs import Checked, Job, decided_by
 from tailwise.sweeps.pools import LocalPool, Pool
 
 FORMAT, VARIANT = 1, "variant.json"
@@ -37,7 +37,7 @@ class Dispatcher:
 
     def checking(self, request: TrainRequest) -> Future[Checked]:
         """In a worker, which knows its own memory and modules."""
-        return self._threads.submit(self.pool.call, check, request)
+        return self._threads.submit(self.pool.check, request)
 
     def check(self, requests: Mapping[str, TrainRequest], runs: int = 0) -> list[Checked]:
         """The other workers that so many `runs` will need start meanwhile, on a second check."""

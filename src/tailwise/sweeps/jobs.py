@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.requests import TrainRequest
 from tailwise.errors import InputError
 from tailwise.files import replacing
@@ -72,7 +73,7 @@ def check(request: TrainRequest) -> Checked:
             (agent,) = begun.args
         record = RunFolder(scratch).record()
     others = request.model_dump(mode="json", exclude=IN_THE_RECORD, exclude_defaults=True)
-    native = record.env.origin == "native" and source_of_run(record.env, request.env["name"])
+    native = record.env.origin == "native" and source_of_run(record.env, _own_env(record, request))
     return Checked(
         request=request,
         settings={"record": decided_by(record), **others},
@@ -110,6 +111,11 @@ def _attempt(job: Job) -> str | None:
     return None
 
 
+def _own_env(record: Record, request: TrainRequest) -> str | None:
+    """An environment that is built in is made again from the record alone."""
+    return None if record.env.name in ENVIRONMENTS else request.env["name"]
+
+
 def _resume(job: Job) -> "Run":
     """The record has been compared with the request, so the code that it names is the user's."""
     from tailwise.api.training import resume
@@ -120,7 +126,7 @@ def _resume(job: Job) -> "Run":
         folder.evaluation.unlink(missing_ok=True)
     return resume(
         job.path,
-        env=job.request.env["name"],
+        env=_own_env(record, job.request),
         encoder=dotted(record.agent.settings).get("network.encoder.name"),
         env_settings={key: job.request.env[key] for key in record.env.inexact},
         episodes=job.request.episodes,

@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 
 import psutil
 
+from tailwise.api.requests import TrainRequest
 from tailwise.errors import InputError
 from tailwise.sweeps import worker
-from tailwise.sweeps.jobs import Job, finish
+from tailwise.sweeps.jobs import Checked, Job, check, finish
 
 Result = TypeVar("Result")
 WORKER_BYTES = 10**9
@@ -34,6 +35,9 @@ class Pool(ABC):
         result, warned = worker.result_of(self._ask(worker.question(function, argument)))
         self.warnings.update(warned)
         return result
+
+    def check(self, request: TrainRequest) -> Checked:
+        return self.call(check, request)
 
     def finish(self, jobs: list[Job]) -> list[str | None]:
         return self.call(finish, jobs)

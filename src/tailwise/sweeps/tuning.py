@@ -130,7 +130,7 @@ def _run_trials(
 def _trial(
     grid: Grid[TuneOptions], search: Search, dispatcher: Dispatcher
 ) -> Iterator[set[Future[Any]] | Trial]:
-    """Yields what it waits for, seed after seed. Once it yields how it ended, it is dropped."""
+    """Yields what it waits for, seed after seed, and at last how it ended."""
     trial, point = search.ask()
     try:
         checking = dispatcher.checking(grid.request(point))
@@ -138,15 +138,16 @@ def _trial(
         checked = checking.result()
     except InputError as error:  # settings that are sound apart may not be together
         yield search.fail(trial, str(error))
+        return
     jobs = dispatcher.jobs(f"trial-{trial.number}", checked, grid.seeds)
     for count in range(1, len(jobs) + 1):
         started = dispatcher.start(jobs[:count] if grid.options.prune else jobs, checked)
         yield started
         so_far = Variant.of("", {}, jobs[:count], _gathered(started))
-        for problem in so_far.failures.values():
-            yield search.fail(trial, problem)
-        if ended := search.tell(trial, so_far.runs):
+        problem = next(iter(so_far.failures.values()), None)
+        if ended := search.fail(trial, problem) if problem else search.tell(trial, so_far.runs):
             yield ended
+            return
 
 
 def _gathered(futures: set[Future[Problems]]) -> Problems:

@@ -106,8 +106,15 @@ class RunFolder:
     def signature(self) -> str:
         """What a checkpoint carries, to tell it from that of another run with the same shapes."""
         stored = json.loads(self.record_file.read_bytes())
-        decisive = json.dumps([stored[key] for key in ("env", "agent", "seed")], sort_keys=True)
+        decisive = json.dumps(stored | {"threads": None, "versions": None}, sort_keys=True)
         return hashlib.sha256(decisive.encode()).hexdigest()[:16]
+
+    def refuse_foreign(self, checkpoint_metadata: dict[str, str]) -> None:
+        if checkpoint_metadata.get("run") != self.signature():
+            raise InputError(
+                f"{self.checkpoint} does not belong to this run: it was saved with another seed "
+                "or other settings. Put the run's own back, or delete it to start again."
+            )
 
     def is_finished(self) -> bool:
         """Whether it was evaluated after its last step, and not after an early stop."""

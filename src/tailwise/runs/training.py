@@ -66,11 +66,7 @@ class Training:
         if not self.folder.checkpoint.exists():
             return self.loop.start(jax.random.key(self.record.seed)), 0
         state, saved = load_tree(self.folder.checkpoint, self.loop.shapes)
-        if saved.get("run") != self.folder.signature():
-            raise InputError(
-                f"{self.folder.checkpoint} does not belong to this run: it was saved with another "
-                "seed or other settings. Put the run's own back, or delete it to start again."
-            )
+        self.folder.refuse_foreign(saved)
         self._began -= float(saved["seconds"])
         self.resumed_from = int(saved["steps"])
         return state, int(saved["rows"])

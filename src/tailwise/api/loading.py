@@ -51,6 +51,7 @@ def load(
     if is_slim(folder):
         model = essentials(learner, record.task, model)
     stored, saved = load_tree(folder.checkpoint, {"model": model})
+    folder.refuse_foreign(saved)
     return Policy(
         learner, record.task, stored["model"], saved_threshold(folder, int(saved["steps"]))
     )

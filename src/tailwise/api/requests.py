@@ -26,7 +26,7 @@ class _Request(Settings):
     encoder: str | None = None
 
     @classmethod
-    def read(cls, file: Path | None, changes: list[str] | None, **options: Any) -> Self:
+    def read(cls, file: Path | None, changes: list[str] | None, /, **options: Any) -> Self:
         """Options win over changes, and changes over the file."""
         given = {key: value for key, value in options.items() if value is not None}
         entries = [

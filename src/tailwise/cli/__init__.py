@@ -17,8 +17,10 @@ from tailwise.cli import (
     risk,
     solve,
     stress,
+    sweep,
     train,
     transfer,
+    tune,
 )
 from tailwise.errors import InputError
 
@@ -36,6 +38,8 @@ app.command("stress")(stress.stress)
 app.command("replay")(replay.replay)
 app.command("report")(report.report)
 app.command("export")(export.export)
+app.command("sweep")(sweep.sweep)
+app.command("tune")(tune.tune)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)

@@ -52,7 +52,7 @@ class NativeLoop(Loop):
                 self._compiling(self._learn, *state[1:]),
             ]
         else:
-            self._programs = [self._compiling(self._rounds, state, 0, donate=(0,))]
+            self._programs = [self._compiling(self.rounds, state, 0, donate=(0,))]
 
     def _begun(self, state: TrainingState, key: Array) -> TrainingState:
         count = self.agent.environments
@@ -62,7 +62,7 @@ class NativeLoop(Loop):
         batch = jax.tree.map(jnp.zeros_like, self._batch_shapes) if self.agent.overlap else None
         return state._replace(world=state.world._replace(episodes=episodes), batch=batch)
 
-    def _rounds(self, state: TrainingState, count: Int[Array, ""]) -> TrainingState:
+    def rounds(self, state: TrainingState, count: Int[Array, ""]) -> TrainingState:
         def one_round(_: Array, state: TrainingState) -> TrainingState:
             world, batch = self._play(state.world, state.model)
             lesson, kept = (state.batch, batch) if self.agent.overlap else (batch, None)

@@ -56,4 +56,4 @@ def write_slim(run: RunFolder, policy: Policy, out: Path, name: str) -> None:
     kept = {"model": essentials(policy.agent, policy.task, policy.model)}
     _, saved = load_tree(run.checkpoint, {})
     with replacing(slim.checkpoint) as partial:
-        save_tree(partial, kept, {"steps": saved["steps"], "slim": "true"})
+        save_tree(partial, kept, {"steps": saved["steps"], "run": saved["run"], "slim": "true"})

@@ -40,8 +40,8 @@ def main():
     if unknown := set(given.roads) - set(ENVIRONMENTS):
         parser.error(f"there is no built-in road {min(unknown)}")
     for road in given.roads:
-        with tempfile.TemporaryDirectory() as out:
-            pack(tailwise.train(road, seed=SEED, out=out).path, given.into)
+        print(f"Training on {road}. The run stays under runs/, to be resumed or packed again.")
+        pack(tailwise.train(road, seed=SEED).path, given.into)
     for run in given.runs:
         pack(run, given.into)
 

@@ -1,5 +1,6 @@
 """The drivers that come with the package, and the script that packs them."""
 
+import functools
 import runpy
 import shutil
 from pathlib import Path
@@ -16,7 +17,8 @@ from tailwise.api.evaluating import Match, Played
 from tailwise.api.loading import folder_of
 from tailwise.runs.evaluation import Episodes
 
-pack = runpy.run_path(Path(__file__).parents[2] / "scripts" / "pretrain.py")["pack"]
+SCRIPT = runpy.run_path(Path(__file__).parents[2] / "scripts" / "pretrain.py")
+pack = SCRIPT["pack"]
 
 
 @pytest.fixture
@@ -48,6 +50,19 @@ def test_a_slim_run_has_one_copy_of_the_weights_and_no_path(driver, slim):
     weights = sum(x.nbytes for x in jax.tree.leaves(driver.policy.model.critic.weights))
     assert weights < len(files["checkpoint.safetensors"]) < weights + 5000
     assert not any(str(driver.path.parent).encode() in content for content in files.values())
+
+
+def test_the_script_keeps_what_it_trains_and_ships_no_stale_evaluation(tmp_path, monkeypatch):
+    briefly = functools.partial(tailwise.train, agent="ucb", steps=400, episodes=64)
+    monkeypatch.setattr(tailwise, "train", briefly)
+    monkeypatch.setattr("sys.argv", ["pretrain.py", "bandit", "--into", "drivers"])
+    monkeypatch.chdir(tmp_path)
+    SCRIPT["main"]()
+    assert tailwise.load("drivers/bandit").predict(0) == tailwise.load("runs/bandit-1").predict(0)
+    Path("runs/bandit-1/evaluation.json").write_text('{"steps": 200}')
+    with pytest.raises(InputError, match="has not finished"):
+        pack("runs/bandit-1", Path("drivers"))
+    assert Path("drivers/bandit/checkpoint.safetensors").exists()
 
 
 def test_a_slim_checkpoint_that_lacks_an_array_is_refused(slim):

@@ -39,6 +39,17 @@ def test_named_tables_change_several_settings_and_a_later_axis_wins():
     assert bold.agent == {"name": "sentinel", "members": 3, "risk": "mean"}
 
 
+def test_the_adversarys_settings_do_not_switch_it_on_where_an_axis_says_it_is_off():
+    found = requests("[grid]\nrobust = [false, true]\n'robust.memory' = [9]")
+    assert [request.robust for request in found.values()] == [False, {"memory": 9}]
+
+
+def test_an_empty_table_and_none_mean_what_they_do_to_train():
+    assert requests("[robust]")["settings"].robust == {}
+    grid = Grid.read({"env.spreads": 1, "grid": {"env.spreads": [None]}}, Options, None)
+    assert grid.request(*grid.points()).env == {"spreads": None}
+
+
 @pytest.mark.parametrize(
     ("given", "seeds"),
     [({}, [0, 1, 2, 3, 4]), ({"seeds": 2, "seed": 101}, [101, 102]), ({"seeds": [9, 4]}, [9, 4])],
@@ -64,6 +75,8 @@ def test_values_may_be_an_array():
         ("file = 1", "no such setting"),
         ("grid = 3", "must be a table"),
         ('[grid]\nrisk = "mean"', r"grid\.risk: list its values"),
+        ("[grid]\nsteps = {min = 1, max = 9}", "low = 1, high = 2"),
+        ("[space]\nsteps = [1]", r"setting space: .*under \[grid\]"),
         ("[grid]\nsteps = []", "list its values"),
         ("[grid]\nsteps = [1, 1]", "listed twice"),
         ('[grid]\nsteps = [1, "many"]', "steps: .*'many'"),

@@ -8,8 +8,10 @@ from typer.testing import CliRunner
 
 import tailwise
 from tailwise import InputError
+from tailwise.api.requests import TrainRequest
 from tailwise.cli import app
 from tailwise.runs.folder import RunFolder
+from tailwise.sweeps.jobs import check
 from tailwise.sweeps.results import SavedRun, Variant
 
 pytestmark = pytest.mark.usefixtures("in_this_process")
@@ -57,8 +59,9 @@ def test_the_estimate_is_the_interquartile_mean(monkeypatch, tmp_path):
     monkeypatch.setattr(SavedRun, "score", lambda run, _: scores[run.seed])
     found = Variant("", {}, tmp_path, [SavedRun(tmp_path, s) for s in range(12)], {}).estimate()
     assert found.value == pytest.approx(stats.trim_mean(scores, 0.25))
-    peer = stats.bootstrap([scores], lambda x: stats.trim_mean(x, 0.25), method="percentile", rng=0)
-    assert found.interval == pytest.approx(peer.confidence_interval, abs=np.ptp(found.interval) / 5)
+    resamples = np.sort(np.random.default_rng(1).choice(scores, (10_000, 12)))
+    plain = np.quantile(resamples[:, 3:9].mean(axis=1), [0.025, 0.975])
+    assert found.interval == pytest.approx(plain, abs=np.ptp(found.interval) / 5)
 
 
 def test_a_new_axis_keeps_the_runs_that_had_its_value(out):
@@ -78,6 +81,45 @@ def test_runs_made_with_other_settings_are_never_reused(out):
         tailwise.sweep(SETTINGS, out=out)
 
 
+def test_a_named_file_counts_by_its_content_even_if_it_changes_during_the_sweep(out):
+    (file := out.parent / "arms.toml").write_text('road = "bandit"')
+    settings = SETTINGS | {"env": str(file), "seeds": [0, 2]}
+    during = tailwise.sweep(
+        settings, out=out, on_progress=lambda _: file.write_text('road = "bandit"\nmeans = [0, 1]')
+    )
+    assert during.runs == [out / "settings/seed-0"]
+    assert "has changed" in during.failures[out / "settings/seed-2"]
+    assert not (out / "settings/seed-2/run.json").exists()
+    assert tailwise.sweep(settings | {"seeds": 1}, out=out).runs == [out / "settings_2/seed-0"]
+
+
+def test_keywords_that_print_alike_are_told_apart():
+    def settings(slippery):
+        env = {"name": "FrozenLake-v1", "is_slippery": np.array(slippery)}
+        return check(TrainRequest(env=env, agent={"name": "q-learning"})).settings
+
+    assert repr(np.array(1.0)) == repr(np.array(1 + 1e-12))
+    assert settings(1.0) == settings(1.0) != settings(1 + 1e-12)
+
+
+def test_runs_from_other_versions_are_kept_with_a_warning_and_need_no_checkpoint(out):
+    folder = RunFolder(out / "settings/seed-0")
+    record = json.loads(folder.record_file.read_text())
+    folder.record_file.write_text(json.dumps(record | {"versions": {"tailwise": "0.0"}}))
+    folder.checkpoint.unlink()
+    with pytest.warns(UserWarning, match="has runs from tailwise 0.0"):
+        assert tailwise.sweep(SETTINGS, out=out).trained == 0
+
+
+def test_a_run_that_was_finished_by_hand_is_evaluated_as_the_others_are(first, out):
+    for name in ("evaluation.json", "returns.csv"):
+        (out / "settings/seed-0" / name).unlink()
+    tailwise.resume(out / "settings/seed-0", episodes=3)
+    (variant,) = tailwise.sweep(SETTINGS, out=out)
+    assert variant.scores("episodes").tolist() == [64, 64]
+    np.testing.assert_equal(variant.scores(), first.variants[0].scores())
+
+
 def test_a_bad_last_variant_is_refused_before_anything_is_made(tmp_path):
     grid = {"way": [{"name": "sound"}, {"name": "typo", "env.maens": [0.1, 0.2]}]}
     with pytest.raises(InputError, match=r"way=typo: setting env\.maens.*'means'"):
@@ -94,8 +136,6 @@ def test_failed_runs_stop_no_other_and_set_the_exit_status(out):
     cut, foreign, new = (RunFolder(out / "settings" / f"seed-{seed}") for seed in range(3))
     shutil.copy(cut.checkpoint, foreign.checkpoint)
     cut.checkpoint.write_bytes(cut.checkpoint.read_bytes()[:-8])
-    for folder in (cut, foreign):
-        folder.evaluation.unlink()
     new.path.mkdir()
     (new.path / ".run.partial.json").write_text("{")  # as a kill at the very start leaves it
     ran = command(out, "--json", seeds=3)
@@ -103,6 +143,8 @@ def test_failed_runs_stop_no_other_and_set_the_exit_status(out):
     assert (ran.exit_code, answer["runs"]) == (1, [str(new.path)])
     assert "is damaged" in answer["failures"][str(cut.path)]
     assert "another seed" in answer["failures"][str(foreign.path)]
+    cut.checkpoint.unlink()  # as the message advises
+    assert tailwise.sweep(SETTINGS | {"seeds": 1}, out=out).trained == 1
 
 
 def test_an_error_in_the_users_code_is_kept_with_its_traceback(out, monkeypatch):

@@ -39,10 +39,12 @@ def sweep(
         common.show_json(result.summary())
     elif result.runs:
         common.show(variant_table(result.summary()["variants"]))
+        folders = [result.path]
         if result.shares_its_folder:
             print(f"{result.path} also holds runs that this file does not ask for.")
-        folders = dict.fromkeys(variant.path for variant in result.variants if variant.runs)
-        print_report_command(result.path, list(folders) * result.shares_its_folder)
+            folders = list(dict.fromkeys(run.parent for run in result.runs))
+        words = ["tailwise", "report", *folders, "--out", result.path / "report.html"]
+        print(f"For a report: {shlex.join(map(str, words))}")
     exit_if_failed(result.failures)
 
 
@@ -61,11 +63,6 @@ def reporting() -> Iterator["OnProgress"]:
         except KeyboardInterrupt:
             bar.console.print("Stopped. Run the same command to continue.")
             raise typer.Exit(130) from None
-
-
-def print_report_command(out: Path, folders: list[Path]) -> None:
-    words = ["tailwise", "report", *(folders or [out]), "--out", out / "report.html"]
-    print(f"For a report: {shlex.join(map(str, words))}")
 
 
 def exit_if_failed(failures: dict[Path, str]) -> None:

@@ -12,6 +12,7 @@ import safetensors.numpy
 from tailwise.errors import InputError
 
 Tree = TypeVar("Tree")
+MEND = "Put the run's own back, or delete it to start again."
 
 
 def save_tree(path: Path, tree: Any, metadata: dict[str, str]) -> None:
@@ -45,7 +46,8 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
         if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
             raise InputError(
                 f"{path} does not belong to this run: {_name(place)} is {found.dtype} of shape "
-                f"{found.shape}, where the settings give {wanted.dtype} of shape {wanted.shape}."
+                f"{found.shape}, where the settings give {wanted.dtype} of shape {wanted.shape}. "
+                f"{MEND}"
             )
         return jax.device_put(found, may_alias=False)  # one at a time, so memory peaks low
 
@@ -53,7 +55,9 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
         with safetensors.safe_open(path, framework="numpy") as file:
             return jax.tree.map_with_path(read, like), file.metadata() or {}
     except safetensors.SafetensorError as error:
-        raise InputError(f"{path} is damaged, or does not belong to this run: {error}.") from None
+        raise InputError(
+            f"{path} is damaged, or does not belong to this run: {error}. {MEND}"
+        ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from None
 

@@ -16,6 +16,7 @@ from tailwise.agents.protocol import Task
 from tailwise.driving.adversary import Adversary
 from tailwise.errors import InputError
 from tailwise.files import make_folder, partial_of, read_saved, write_json, writing
+from tailwise.runs.checkpoints import MEND
 from tailwise.settings import Settings
 
 FORMAT = 1
@@ -117,7 +118,7 @@ class RunFolder:
         if checkpoint_metadata.get("run") != self.signature():
             raise InputError(
                 f"{self.checkpoint} does not belong to this run: it was saved with another seed "
-                "or other settings. Put the run's own back, or delete it to start again."
+                f"or other settings. {MEND}"
             )
 
     def is_finished(self) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import safetensors
 
 from tailwise.agents.protocol import Agent, Situation, Task
 from tailwise.compiled import for_xla
@@ -37,23 +36,22 @@ def essentials(agent: Agent[Any, Any, Any], task: Task, model: Any) -> Any:
 
 def is_slim(folder: RunFolder) -> bool:
     try:
-        with safetensors.safe_open(folder.checkpoint, framework="numpy") as file:
-            return "slim" in (file.metadata() or {})
-    except (OSError, safetensors.SafetensorError):
+        return "slim" in load_tree(folder.checkpoint, {})[1]
+    except InputError:
         return False  # reading it in earnest will say what is wrong
 
 
 def write_slim(run: RunFolder, policy: Policy, out: Path, name: str) -> None:
     """Copy a finished run into the new folder `out`. Its evaluation calls it `name`."""
-    if not run.evaluation.exists():
+    _, saved = load_tree(run.checkpoint, {})
+    summary = json.loads(run.evaluation.read_bytes()) if run.evaluation.exists() else {}
+    if summary.get("steps") != int(saved["steps"]):  # an early stop's outlives a later checkpoint
         raise InputError(f"{run.path} has not finished, so it has no evaluation to ship.")
-    summary = json.loads(run.evaluation.read_bytes())
     slim = RunFolder(out)
     out.mkdir(parents=True)
     for file in filter(Path.exists, [run.record_file, run.metrics, run.fallback, run.stress]):
         shutil.copyfile(file, out / file.name)
     write_json(slim.evaluation, summary | {"path": name})
     kept = {"model": essentials(policy.agent, policy.task, policy.model)}
-    _, saved = load_tree(run.checkpoint, {})
     with replacing(slim.checkpoint) as partial:
         save_tree(partial, kept, {"steps": saved["steps"], "run": saved["run"], "slim": "true"})

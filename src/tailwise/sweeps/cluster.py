@@ -17,7 +17,7 @@ from tailwise.files import make_folder, replacing
 from tailwise.runs.folder import RunFolder
 from tailwise.settings import dotted
 from tailwise.sweeps import worker
-from tailwise.sweeps.jobs import RETURNS, TRACEBACK, Checked, Job, check, finish
+from tailwise.sweeps.jobs import RETURNS, Checked, Job, check, clear_outcome, finish
 from tailwise.sweeps.pools import Pool, Result
 
 RETRIES, CONNECT_SECONDS = 3, 5
@@ -64,14 +64,14 @@ class RayPool(Pool):
         return self.call(functools.partial(_beside, _inputs(request), check), request)
 
     def finish(self, jobs: list[Job]) -> list[str | None]:
-        train = functools.partial(_beside, _inputs(jobs[0].request), _finish_elsewhere)
+        train = functools.partial(_beside, _inputs(jobs[0].variant.request), _finish_elsewhere)
         with contextlib.ExitStack() as held:
             for job in jobs:
                 make_folder(job.path)
                 held.enter_context(RunFolder(job.path).locked())
             done = self.call(train, [(job, _packed(job.path)) for job in jobs])
             for job, (_, files) in zip(jobs, done, strict=True):
-                (job.path / TRACEBACK).unlink(missing_ok=True)
+                clear_outcome(job)
                 _unpack(files, job.path)
         return [problem for problem, _ in done]
 

@@ -20,7 +20,7 @@ from tailwise.files import make_folder, read_saved, write_json
 from tailwise.runs.folder import RunFolder
 from tailwise.sweeps import cluster
 from tailwise.sweeps.grids import naming
-from tailwise.sweeps.jobs import Checked, Job, decided_by
+from tailwise.sweeps.jobs import Checked, Job
 from tailwise.sweeps.pools import LocalPool, Pool
 
 FORMAT, VARIANT = 1, "variant.json"
@@ -64,21 +64,36 @@ class Dispatcher:
 
     def jobs(self, name: str, checked: Checked, seeds: Sequence[int]) -> list[Job]:
         folder = self._folder(name, checked.settings)
-        jobs = [Job(checked.request, seed, folder / f"seed-{seed}") for seed in seeds]
+        jobs = [Job(checked, seed, folder / f"seed-{seed}") for seed in seeds]
         for job in jobs:
-            _refuse_if_foreign(job, checked)
+            self._look_over(job)
         return jobs
 
-    def start(self, jobs: list[Job], checked: Checked) -> set[Future[Problems]]:
+    def start(self, jobs: list[Job]) -> set[Future[Problems]]:
         """Runs that are done are left alone, and those already started are not started again."""
         wanted = [job for job in jobs if job.path not in self._started and not job.is_done()]
-        batched = checked.on_gpu if self._batch_seeds is None else self._batch_seeds
-        size = MOST_BATCHED if batched and checked.can_batch else 1
+        variant = jobs[0].variant
+        batched = variant.on_gpu if self._batch_seeds is None else self._batch_seeds
+        size = MOST_BATCHED if batched and variant.can_batch else 1
         for first in range(0, len(wanted), size):
             batch = wanted[first : first + size]
             future = self._threads.submit(self._finish, batch)
             self._started |= {job.path: future for job in batch}
         return {self._started[job.path] for job in jobs if job.path in self._started}
+
+    def _look_over(self, job: Job) -> None:
+        """What an earlier sweep left in its folder."""
+        folder = RunFolder(job.path)
+        if not folder.record_file.exists():
+            return
+        record = folder.record()
+        if not job.owns(record):
+            raise InputError(f"{job.path} holds a run with other settings. Move it elsewhere.")
+        if others := sorted(record.versions.items() - job.variant.versions.items()):
+            self.pool.warnings.add(
+                f"{self._out} has runs from {', '.join(map(' '.join, others))}, and they are used. "
+                "To train them all with the present versions, choose another out."
+            )
 
     def _finish(self, jobs: list[Job]) -> Problems:
         try:
@@ -120,11 +135,3 @@ def dispatching(
 
 def _key(settings: Any) -> str:
     return json.dumps(settings, sort_keys=True)
-
-
-def _refuse_if_foreign(job: Job, checked: Checked) -> None:
-    folder = RunFolder(job.path)
-    if folder.record_file.exists():
-        record = folder.record()
-        if (record.seed, decided_by(record)) != (job.seed, checked.settings["record"]):
-            raise InputError(f"{job.path} holds a run with other settings. Move it elsewhere.")

@@ -14,7 +14,7 @@ from pydantic import StrictBool
 
 from tailwise.api.requests import TrainRequest
 from tailwise.errors import InputError, check_whole, suggestion
-from tailwise.settings import SettingError, Settings, dotted, read_toml
+from tailwise.settings import SettingError, Settings, dotted, nest, read_toml
 
 MOST_RUNS, LAST_SEED = 100_000, 2**32 - 1
 Source = str | Path | Mapping[str, Any]
@@ -33,7 +33,7 @@ Own = TypeVar("Own", bound=Options)
 
 
 class Range(Settings):
-    """The numbers that tuning may choose from: whole ones, if both ends are."""
+    """The numbers that tuning may choose from: whole ones, if both ends are written so."""
 
     low: int | float
     high: int | float
@@ -98,7 +98,10 @@ class Grid(Generic[Own]):
 
     def request(self, point: Point) -> TrainRequest:
         """A later axis wins over an earlier one, and any over the shared settings."""
-        return _request([self.shared, *(choice.changes for choice in point.values())], [])
+        layers = [choice.changes for choice in point.values()]
+        # An axis of the adversary's settings must not switch it on where another says it is off.
+        switches = [{"robust": x["robust"]} for x in layers if isinstance(x.get("robust"), bool)]
+        return _request([self.shared, *layers, *switches], [])
 
 
 def name_of(point: Point) -> str:
@@ -122,19 +125,24 @@ def _known() -> list[str]:
 
 def _request(layers: list[Mapping[str, Any]], also_known: list[str]) -> TrainRequest:
     settings: dict[str, Any] = {}
-    for key, value in (entry for layer in layers for entry in dotted(layer).items()):
-        settings.pop(key, None)  # they are applied in order
-        settings[key] = value
+    for layer in layers:
+        empty = {key: {} for key, x in layer.items() if isinstance(x, Mapping) and not x}
+        for key, value in (empty | dotted(layer)).items():
+            settings.pop(key, None)  # they are applied in order
+            settings[key] = value
+    # `read` takes `None` for an option that was left out, but within a section it is a value.
+    nones = {key: None for key, value in settings.items() if value is None and "." in key}
     try:
-        return TrainRequest.read(None, None, **settings)
+        return TrainRequest(**nest(dict(TrainRequest.read(None, None, **settings)), nones))
     except SettingError as error:
         head = error.path.partition(".")[0]
         if head in _known():
             raise
         raise SettingError(
-            error.path,
+            head,
             f"there is no such setting here. {suggestion(head, [*_known(), *also_known])} "
-            f"Others belong to a section, as in env.{error.path} or agent.{error.path}.",
+            f"Others belong to a section, as in env.{head} or agent.{head}"
+            f"{', and those that vary go under [grid]' * bool(also_known)}.",
         ) from None
 
 
@@ -183,7 +191,10 @@ def _range(table: Mapping[str, Any]) -> Range:
 def _choices(key: str, values: Any) -> list[Choice]:
     values = _as_list(values)
     if not isinstance(values, list) or not values:
-        raise InputError(f"list its values in brackets, as in [1, 2]. Got {values!r:.80}.")
+        raise InputError(
+            "list its values in brackets, as in [1, 2], or for tuning, give a range, as in "
+            f"{{ low = 1, high = 2 }}. What does not vary goes above [grid]. Got {values!r:.80}."
+        )
     if len(values) > MOST_RUNS:
         raise InputError(f"it has more than {MOST_RUNS:,} values.")
     # One that is nearly a setting's name is taken for a misspelling, and is refused later.

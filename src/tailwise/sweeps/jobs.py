@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
+import pickle
 import tempfile
 import traceback
 from pathlib import Path
@@ -14,7 +16,8 @@ import numpy as np
 from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.requests import TrainRequest
 from tailwise.errors import InputError
-from tailwise.files import replacing
+from tailwise.files import replacing, write_json
+from tailwise.runs.checkpoints import load_tree
 from tailwise.runs.folder import Record, RunFolder
 from tailwise.settings import dotted
 
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
     from tailwise.api.training import Progress, Run
 
 RETURNS, TRACEBACK = "returns.csv", "error.txt"
-IN_THE_RECORD = {"env", "agent", "steps", "tuned", "failure", "encoder", "seed", "out"}
+IN_THE_RECORD = {"env", "agent", "steps", "tuned", "robust", "failure", "encoder", "seed", "out"}
 """The keys of a request that `run.json` holds in resolved form, or that decide nothing."""
 
 
@@ -30,6 +33,7 @@ class Checked(NamedTuple):
     request: TrainRequest
     settings: dict[str, Any]
     """All that decides the result but the seed, with defaults and tuned settings filled in."""
+    versions: dict[str, str]
     may_fail: bool
     """False where it is known beforehand that the environment reports no failures."""
     can_batch: bool
@@ -40,17 +44,31 @@ class Checked(NamedTuple):
 class Job:
     """One run, in whatever state an earlier sweep left it."""
 
-    request: TrainRequest
+    variant: Checked
     seed: int
     path: Path
 
     def is_done(self) -> bool:
-        return (self.path / RETURNS).exists() and RunFolder(self.path).is_finished()
+        """Its checkpoint may have been deleted to save space, but not damaged or swapped."""
+        folder = RunFolder(self.path)
+        if not ((self.path / RETURNS).exists() and folder.is_finished()):
+            return False
+        try:
+            if folder.checkpoint.exists():
+                folder.refuse_foreign(load_tree(folder.checkpoint, {})[1])
+        except InputError:
+            return False  # resuming it will say what is wrong
+        return True
+
+    def owns(self, record: Record) -> bool:
+        return (record.seed, _decided_by(record)) == (self.seed, self.variant.settings["record"])
 
 
-def decided_by(record: Record) -> dict[str, Any]:
+def _decided_by(record: Record) -> dict[str, Any]:
     stored = record.model_dump(mode="json", exclude={"format", "seed", "threads", "versions"})
     del stored["tuned"]  # only says where some of the agent's settings came from
+    for key in record.env.inexact:  # a description may hold an address, or skip an array's middle
+        del stored["env"]["settings"][key]
     return stored
 
 
@@ -73,10 +91,13 @@ def check(request: TrainRequest) -> Checked:
             (agent,) = begun.args
         record = RunFolder(scratch).record()
     others = request.model_dump(mode="json", exclude=IN_THE_RECORD, exclude_defaults=True)
+    if inexact := {key: request.env[key] for key in record.env.inexact}:
+        others["inexact"] = hashlib.sha256(pickle.dumps(inexact)).hexdigest()
     native = record.env.origin == "native" and source_of_run(record.env, _own_env(record, request))
     return Checked(
         request=request,
-        settings={"record": decided_by(record), **others},
+        settings={"record": _decided_by(record), **others},
+        versions=record.versions,
         may_fail=getattr(native, "can_fail", True),
         can_batch=bool(native) and agent.next_replan(record.task, 0) is None,
         on_gpu=jax.default_backend() != "cpu",
@@ -91,22 +112,26 @@ def finish(jobs: list[Job]) -> list[str | None]:
     return in_lockstep(attempts) if len(jobs) > 1 else [attempts[0]()]
 
 
+def clear_outcome(job: Job) -> None:
+    """Before another attempt."""
+    for name in (RETURNS, TRACEBACK):
+        (job.path / name).unlink(missing_ok=True)
+
+
 def _attempt(job: Job) -> str | None:
-    log = job.path / TRACEBACK
+    folder = RunFolder(job.path)
     try:
-        log.unlink(missing_ok=True)
-        if RunFolder(job.path).record_file.exists():
-            run = _resume(job)
-        else:
-            run = job.request.replace(seed=job.seed, out=job.path).train(lambda _: None)
+        clear_outcome(job)
+        run = _resume(job) if folder.record_file.exists() else _begin(job)
+        write_json(folder.evaluation, run.summary())  # resuming keeps one with other episodes
         with replacing(job.path / RETURNS) as partial:
             np.savetxt(partial, run.evaluation.returns, "%.17g", header="return", comments="")
     except InputError as error:
         return str(error)
     except Exception as error:  # the user's own environment may raise anything
         with contextlib.suppress(OSError):
-            if RunFolder(job.path).record_file.exists():
-                log.write_text(traceback.format_exc(), encoding="utf-8")
+            if folder.record_file.exists():
+                (job.path / TRACEBACK).write_text(traceback.format_exc(), encoding="utf-8")
         return repr(error)
     return None
 
@@ -116,19 +141,27 @@ def _own_env(record: Record, request: TrainRequest) -> str | None:
     return None if record.env.name in ENVIRONMENTS else request.env["name"]
 
 
+def _begin(job: Job) -> "Run":
+    folder = RunFolder(job.path)
+
+    def refuse_changes(progress: "Progress") -> None:
+        if progress.latest is None and not job.owns(folder.record()):
+            folder.record_file.unlink()
+            raise InputError("a file that its settings name has changed since the sweep began.")
+
+    return job.variant.request.replace(seed=job.seed, out=job.path).train(refuse_changes)
+
+
 def _resume(job: Job) -> "Run":
     """The record has been compared with the request, so the code that it names is the user's."""
     from tailwise.api.training import resume
 
-    folder = RunFolder(job.path)
-    record = folder.record()
-    if not folder.is_finished():  # that of an early stop would outlive a kill after the last step
-        folder.evaluation.unlink(missing_ok=True)
+    record, request = RunFolder(job.path).record(), job.variant.request
     return resume(
         job.path,
-        env=_own_env(record, job.request),
+        env=_own_env(record, request),
         encoder=dotted(record.agent.settings).get("network.encoder.name"),
-        env_settings={key: job.request.env[key] for key in record.env.inexact},
-        episodes=job.request.episodes,
+        env_settings={key: request.env[key] for key in record.env.inexact},
+        episodes=request.episodes,
         on_progress=lambda _: None,
     )

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import json
+import math
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -62,9 +64,8 @@ class Trial:
 
 
 class Search:
-    def __init__(self, grid: Grid[TuneOptions], optuna: Any, storage: Any) -> None:
-        self._grid, self._optuna = grid, optuna
-        self._states = optuna.trial.TrialState
+    def __init__(self, grid: Grid[TuneOptions], resolved: Any, optuna: Any, storage: Any) -> None:
+        self._grid, self._states = grid, optuna.trial.TrialState
         self.total = int(min(grid.options.trials, grid.size))
         at_random = min(max(self.total // 3, 2), 10)
         pruner = optuna.pruners.MedianPruner(n_startup_trials=min(at_random, 5))
@@ -75,18 +76,26 @@ class Search:
             load_if_exists=True,
             pruner=pruner if grid.options.prune else optuna.pruners.NopPruner(),
         )
-        self._refuse_another_search()
+        self._refuse_another_search(resolved)
         study.sampler = optuna.samplers.TPESampler(
             n_startup_trials=at_random,
             constant_liar=True,
             seed=len(study.trials),  # a restart must not draw the first trials again
         )
-        if grid.size == self.total:
-            for point in grid.points():
-                study.enqueue_trial({k: v.label for k, v in point.items()}, skip_if_exists=True)
         for interrupted in study.get_trials(states=[self._states.RUNNING]):
-            study.enqueue_trial(interrupted.system_attrs.get("fixed_params", interrupted.params))
             study.tell(interrupted.number, state=self._states.FAIL)
+        failed = study.get_trials(states=[self._states.FAIL])
+        self._replaced = {trial.number for trial in failed}
+        kept = [_params(trial) for trial in study.trials if trial.number not in self._replaced]
+        wanted, is_whole = list(map(_params, failed)), grid.size == self.total
+        if is_whole:
+            wanted += [{key: one.label for key, one in point.items()} for point in grid.points()]
+        for params in wanted:
+            if params not in kept and len(params) == len(grid.axes):
+                study.enqueue_trial(params)
+                kept.append(params)
+        if is_whole:
+            self.total = len(kept)  # an earlier, shorter search may have tried a point twice
 
     def ask(self) -> tuple[Any, Point]:
         trial = self._study.ask()
@@ -116,16 +125,18 @@ class Search:
 
     def trials(self) -> list[Trial]:
         """Those that have ended, the best first, without those that a restart replaced."""
-        states = [self._states.COMPLETE, self._states.PRUNED, self._states.FAIL]
-        found = self._study.get_trials(states=states)
-        found.sort(key=lambda trial: (states.index(trial.state), -(trial.value or 0)))
-        return [self._described(trial) for trial in found if "outcome" in trial.user_attrs]
+        return list(map(self._described, self._ranked()))
 
     def best(self) -> tuple[Trial, Point]:
-        if not self._study.get_trials(states=[self._states.COMPLETE]):
-            raise InputError(f"every trial failed. The last said: {self.trials()[-1].problem}")
-        best = self._study.best_trial
+        best = self._ranked()[0]
+        if best.state != self._states.COMPLETE:
+            raise InputError(f"every trial failed. The first said: {self._described(best).problem}")
         return self._described(best), self._point(best.params)
+
+    def _ranked(self) -> list[Any]:
+        states = [self._states.COMPLETE, self._states.PRUNED, self._states.FAIL]
+        ended = (t for t in self._study.get_trials(states=states) if t.number not in self._replaced)
+        return sorted(ended, key=lambda trial: (states.index(trial.state), -(trial.value or 0)))
 
     def _end(self, trial: Any, outcome: list[Any], **told: Any) -> Trial:
         trial.set_user_attr("outcome", outcome)
@@ -145,7 +156,7 @@ class Search:
         runs = [str(self._grid.out / folder) for folder in folders]
         return Trial(trial.number, state, values, runs, *outcome)
 
-    def _refuse_another_search(self) -> None:
+    def _refuse_another_search(self, resolved: Any) -> None:
         grid = self._grid
         given = {
             **{key: value for key, value in grid.shared.items() if key != "out"},
@@ -155,6 +166,8 @@ class Search:
             "failure_limit": grid.options.failure_limit,
         }
         now = {key: json.dumps(value, default=str) for key, value in dotted(given).items()}
+        digest = hashlib.sha256(json.dumps(resolved, sort_keys=True).encode()).hexdigest()
+        now["default, or other content in a file that its settings name"] = digest
         then = self._study.user_attrs.get("search", now)
         if changed := [key for key in now | then if now.get(key) != then.get(key)]:
             raise InputError(
@@ -164,16 +177,29 @@ class Search:
         self._study.set_user_attr("search", now)
 
 
+def _params(trial: Any) -> dict[str, Any]:
+    """One that waits in the queue has drawn none yet."""
+    return trial.system_attrs.get("fixed_params", trial.params)
+
+
 def number(key: str, drawn: float, axis: Range) -> Choice:
-    """Three digits are all that matter, and what the settings file should show."""
-    value = (
-        drawn if isinstance(drawn, int) else min(max(float(f"{drawn:.3g}"), axis.low), axis.high)
-    )
+    """Three digits are all that matter, and what the settings file should show.
+
+    >>> number("x", 0.123456, Range(low=0, high=1)).value
+    0.123
+    >>> number("x", 0.999123456, Range(low=0.99, high=0.9999)).value
+    0.99912
+    """
+    width = axis.high - axis.low
+    decimals = 2 - math.floor(math.log10(min(abs(drawn) or width, width)))
+    value = drawn if isinstance(drawn, int) else round(drawn, decimals)
+    value = min(max(value, axis.low), axis.high)
     return Choice(value, {key: value})
 
 
 @contextlib.contextmanager
-def searching(grid: Grid[TuneOptions]) -> Iterator[Search]:
+def searching(grid: Grid[TuneOptions], resolved: Any) -> Iterator[Search]:
+    """`resolved` is what the settings come to, with defaults and the content of named files."""
     optuna, sqlalchemy = extra("optuna", "tune"), extra("sqlalchemy", "tune")
     file = grid.out / "study.db"
     url = sqlalchemy.URL.create("sqlite", database=str(file.absolute())).render_as_string()
@@ -183,7 +209,7 @@ def searching(grid: Grid[TuneOptions]) -> Iterator[Search]:
         try:
             storage = optuna.storages.RDBStorage(url)
             cleanup.callback(storage.engine.dispose)
-            yield Search(grid, optuna, storage)
+            yield Search(grid, resolved, optuna, storage)
         except (sqlalchemy.exc.SQLAlchemyError, optuna.exceptions.StorageInternalError) as error:
             cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
             raise InputError(f"cannot use the study in {file}: {cause}.") from None

@@ -48,7 +48,7 @@ def sweep(
             is_done = {job.path: job.is_done() for seeds in jobs for job in seeds}
             kept, total = sum(is_done.values()), len(is_done)
             report(SweepProgress(kept, total, f"{total} runs in {grid.out}, {kept} done before"))
-            for future in as_completed(set().union(*map(dispatcher.start, jobs, checked))):
+            for future in as_completed(set().union(*map(dispatcher.start, jobs))):
                 for path, problem in future.result().items():
                     problems[path] = problem
                     news = f"{path} failed: {problem}" if problem else f"{path} is finished"

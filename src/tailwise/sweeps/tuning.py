@@ -10,6 +10,7 @@ from typing import Any
 from tailwise.api.requests import TrainRequest
 from tailwise.errors import InputError, check_whole, extra
 from tailwise.files import replacing
+from tailwise.settings import dotted
 from tailwise.sweeps.dispatch import Dispatcher, Problems, dispatching
 from tailwise.sweeps.grids import LAST_SEED, Grid, Point, Range, Source, name_of, naming
 from tailwise.sweeps.results import SweepProgress, Variant
@@ -73,6 +74,9 @@ def tune(
     options, report = grid.options, on_progress or (lambda _: None)
     new_seeds = range(max(grid.seeds) + 1, max(grid.seeds) + 1 + options.recheck_seeds)
     extra("optuna", "tune")
+    file = grid.out / "best.toml"
+    if isinstance(source, str | Path) and file.exists() and file.samefile(source):
+        raise InputError(f"{source} is where the winner would be written. Rename it.")
     with naming(source):
         check_whole("the recheck's last seed", new_seeds[-1], 0, LAST_SEED)
         corners = {name_of(point): grid.request(point) for point in _corners(grid)}
@@ -80,20 +84,22 @@ def tune(
             _as_toml(request)
     with dispatching(ray, workers, options.batch_seeds) as dispatcher:
         with naming(source):
-            may_fail = all(checked.may_fail for checked in dispatcher.check(corners))
-            if options.failure_limit is not None and not may_fail:
+            tried = dispatcher.check(corners)
+            if options.failure_limit is not None and not all(one.may_fail for one in tried):
                 raise InputError(NO_FAILURES)
-        with dispatcher.holding(grid.out), searching(grid) as search:
+        resolved = [one.settings for one in tried]
+        grid = _with_fractions(grid, resolved)
+        with dispatcher.holding(grid.out), searching(grid, resolved) as search:
             _run_trials(grid, search, dispatcher, report)
             trials, (winner, point) = search.trials(), search.best()
-            request, file = grid.request(point), grid.out / "best.toml"
+            request = grid.request(point)
             with replacing(file) as partial:
                 partial.write_text(_as_toml(request), encoding="utf-8")
             news = f"Rechecking trial {winner.number} on {len(new_seeds)} new seeds"
             report(SweepProgress(search.total, search.total, news))
             (checked,) = dispatcher.check({"winner": request})
             jobs = dispatcher.jobs(f"trial-{winner.number}", checked, new_seeds)
-            problems = _gathered(dispatcher.start(jobs, checked))
+            problems = _gathered(dispatcher.start(jobs))
     recheck = Variant.of(name_of(point), winner.values, jobs, problems)
     objective, rate = options.score(recheck.runs) if recheck.runs else (None, None)
     within = options.allows(winner.failure_rate) and options.allows(rate)
@@ -141,7 +147,7 @@ def _trial(
         return
     jobs = dispatcher.jobs(f"trial-{trial.number}", checked, grid.seeds)
     for count in range(1, len(jobs) + 1):
-        started = dispatcher.start(jobs[:count] if grid.options.prune else jobs, checked)
+        started = dispatcher.start(jobs[:count] if grid.options.prune else jobs)
         yield started
         so_far = Variant.of("", {}, jobs[:count], _gathered(started))
         problem = next(iter(so_far.failures.values()), None)
@@ -175,6 +181,22 @@ def _corners(grid: Grid[TuneOptions]) -> list[Point]:
     }
     first = {key: choices[0] for key, choices in ends.items()}
     return [first | {key: choice} for key, choices in ends.items() for choice in choices]
+
+
+def _with_fractions(grid: Grid[TuneOptions], resolved: list[dict[str, Any]]) -> Grid[TuneOptions]:
+    """A density from 1 to 2 is not just 1 or 2, however its ends are written."""
+    fractional = {
+        key.replace(".settings.", ".", 1)
+        for settings in resolved
+        for key, value in dotted(settings["record"]).items()
+        if isinstance(value, float)
+    }
+    ranges = {
+        key: axis.replace(low=float(axis.low), high=float(axis.high))
+        for key, axis in grid.axes.items()
+        if isinstance(axis, Range) and key in fractional
+    }
+    return dataclasses.replace(grid, axes=grid.axes | ranges)
 
 
 def _settings(request: TrainRequest) -> dict[str, Any]:

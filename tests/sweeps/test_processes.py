@@ -14,7 +14,7 @@ from sweeps import same_bits, wait_until
 
 import tailwise
 from tailwise import InputError
-from tailwise.sweeps.pools import LocalPool
+from tailwise.sweeps.pools import CALLS_PER_WORKER, LocalPool
 
 SWEEP = """
 env = { name = "mdp", table = "coin.csv" }
@@ -75,11 +75,13 @@ def test_ray_trains_and_resumes_to_the_same_bits(home, again):
         assert summary | {"seconds": 0} == local.summary | {"seconds": 0, "path": name}
 
 
-def test_a_worker_is_pinned_kept_and_replaced_if_it_dies():
+def test_a_worker_is_pinned_kept_and_replaced_when_due_or_dead():
     pool = LocalPool(len(os.sched_getaffinity(0)))
     try:
         assert len(pool.call(os.sched_getaffinity, 0)) == 1
-        assert pool.call(os.readlink, "/proc/self") == pool.call(os.readlink, "/proc/self")
+        *same, new = (pool.call(os.readlink, "/proc/self") for _ in range(CALLS_PER_WORKER))
+        assert set(same) == {same[0]} != {new}
+        assert not psutil.pid_exists(int(same[0]))
         with pytest.raises(InputError, match="died with status 3"):
             pool.call(os._exit, 3)
         assert pool.call(abs, -1) == 1

@@ -18,7 +18,7 @@ from tailwise.runs.folder import RunFolder
 from tailwise.settings import dotted
 from tailwise.sweeps import worker
 from tailwise.sweeps.jobs import RETURNS, Checked, Job, check, clear_outcome, finish
-from tailwise.sweeps.pools import Pool, Result
+from tailwise.sweeps.pools import CALLS_PER_WORKER, Pool, Result
 
 RETRIES, CONNECT_SECONDS = 3, 5
 LEAST_SUBMITTED = 256
@@ -56,6 +56,7 @@ class RayPool(Pool):
         self._task = self._ray.remote(
             num_cpus=1,
             max_retries=RETRIES,
+            max_calls=CALLS_PER_WORKER,
             runtime_env={"env_vars": worker.ONE_THREAD | {"JAX_PLATFORMS": "cpu"}},
         )(worker.answer)
         self._running: set[Any] = set()

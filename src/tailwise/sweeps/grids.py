@@ -126,7 +126,7 @@ def _known() -> list[str]:
 def _request(layers: list[Mapping[str, Any]], also_known: list[str]) -> TrainRequest:
     settings: dict[str, Any] = {}
     for layer in layers:
-        empty = {key: {} for key, x in layer.items() if isinstance(x, Mapping) and not x}
+        empty = {key: x for key, x in layer.items() if isinstance(x, Mapping) and not x}
         for key, value in (empty | dotted(layer)).items():
             settings.pop(key, None)  # they are applied in order
             settings[key] = value

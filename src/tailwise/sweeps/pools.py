@@ -21,6 +21,8 @@ from tailwise.sweeps.jobs import Checked, Job, check, finish
 Result = TypeVar("Result")
 WORKER_BYTES = 10**9
 """The free memory that there must be for each worker, unless their number is given."""
+CALLS_PER_WORKER = 32
+"""Each run leaves some megabytes behind in its process, so a long sweep needs new ones."""
 
 
 class Pool(ABC):
@@ -62,7 +64,7 @@ class Pool(ABC):
 
 
 class LocalPool(Pool):
-    """A process starts when it is first needed, and stays for later runs, unless it dies."""
+    """A process starts when it is first needed, and is replaced when it dies or is due."""
 
     def __init__(self, workers: int | None) -> None:
         cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
@@ -70,16 +72,18 @@ class LocalPool(Pool):
         workers = workers or min(len(cores) or os.cpu_count() or 1, room)
         super().__init__(workers, workers)
         self._started: list[subprocess.Popen[bytes]] = []
-        self._idle: queue.LifoQueue[tuple[str, Any]] = queue.LifoQueue()
+        self._idle: queue.LifoQueue[tuple[str, Any, int]] = queue.LifoQueue()
         # With cores to spare, pinning would crowd two sweeps on to the same ones.
         for core in map(str, cores) if workers == len(cores) else [""] * workers:
-            self._idle.put((core, None))
+            self._idle.put((core, None, 0))
 
     def _ask(self, question: bytes) -> bytes:
-        core, process = self._idle.get()
+        core, process, calls = self._idle.get()
         try:
+            if calls == CALLS_PER_WORKER:
+                _end([process])
             if process is None or process.poll() is not None:
-                process = self._begin(lambda: self._start(core))
+                process, calls = self._begin(lambda: self._start(core)), 0
             pickle.dump(question, process.stdin)
             process.stdin.flush()
             return pickle.load(process.stdout)
@@ -89,7 +93,7 @@ class LocalPool(Pool):
                 "workers."
             ) from None
         finally:
-            self._idle.put((core, process))
+            self._idle.put((core, process, calls + 1))
 
     def _start(self, core: str) -> subprocess.Popen[bytes]:
         shared_gpu = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -104,13 +108,17 @@ class LocalPool(Pool):
         return process
 
     def _stop(self) -> None:
-        for process in self._started:
-            with contextlib.suppress(BrokenPipeError):
-                process.stdin.close()  # type: ignore[union-attr]
-        for process in self._started:
-            try:
-                process.wait(2 * worker.SECONDS_TO_SAVE)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
-            process.stdout.close()  # type: ignore[union-attr]
+        _end(self._started)
+
+
+def _end(processes: list[Any]) -> None:
+    for process in processes:
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.close()
+    for process in processes:
+        try:
+            process.wait(2 * worker.SECONDS_TO_SAVE)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+        process.stdout.close()

@@ -66,7 +66,9 @@ class Sentinel(OffPolicy):
         )
 
     def defaults_for(self, task: Task) -> dict[str, Any]:
-        if not (task.observes_cars and isinstance(self.risk, CVaR)):
+        if "risk" in self.model_fields_set or not (
+            task.observes_cars and isinstance(self.risk, CVaR)
+        ):
             return super().defaults_for(task)
         # Given too few steps to learn safe overtaking, a very averse driver just crawls.
         level = round(min(max(1e6 / task.steps, 0.1), 0.5), 2)

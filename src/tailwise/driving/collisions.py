@@ -90,3 +90,26 @@ def collide(cars: Cars, dt: float, *, among_traffic: bool) -> Cars:
         (jnp.array(1), cars.crashed, clear, clear, clear),
     )
     return cars._replace(crashed=crashed, struck=struck, push_x=push_x, push_y=push_y)
+
+
+def collide_with_ego(ego: Cars, traffic: Cars, placed: Motion, dt: float) -> tuple[Cars, Cars]:
+    """The same for an ego car that is kept apart from traffic, which is `placed` in its frame.
+
+    Only the ego car is pushed.
+    """
+    mine = Motion(*(jnp.broadcast_to(field, placed.x.shape) for field in Motion.of(ego)))
+    found = contact(mine, placed, dt)
+    push_x, push_y, crashed, struck = (
+        jnp.sum(found.coming * part, axis=0, keepdims=True, dtype=ego.x.dtype)
+        for part in (found.push_x, found.push_y, found.overlapping, found.coming)
+    )
+    ego = ego._replace(
+        crashed=jnp.where(crashed > 0, 1, ego.crashed),
+        struck=jnp.minimum(struck, 1),
+        push_x=push_x,
+        push_y=push_y,
+    )
+    return ego, traffic._replace(
+        crashed=jnp.where(found.overlapping, 1, traffic.crashed),
+        struck=jnp.where(found.coming, 1, traffic.struck),
+    )

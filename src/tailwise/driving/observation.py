@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 from pydantic import Field
 
-from tailwise.driving.vehicles import LANE_WIDTH, Cars, Motion
+from tailwise.driving.vehicles import LANE_WIDTH, Cars, Motion, PerCar
 from tailwise.settings import Settings, Share
 
 SIGHT = 200.0  # m
@@ -49,25 +49,39 @@ def kinematics(
     lanes: int,
     misreadings: Misreadings | None = None,
 ) -> Float[Array, "batch row 5"]:
+    """The highway's observation: the cars that are nearest along the road, and not far behind."""
+    dx, dy = cars.x - cars.of_ego(cars.x), cars.y - cars.of_ego(cars.y)
+    visible = (dx > -SIGHT_BEHIND) & (dx**2 + dy**2 < SIGHT**2)
+    distance = jnp.where(visible, jnp.abs(dx), jnp.inf)
+    return nearest_cars(cars, distance, origin, rows, LANE_WIDTH * lanes, misreadings)
+
+
+def nearest_cars(
+    cars: Cars,
+    distance: PerCar,
+    origin: Float[Array, " batch"],
+    rows: int,
+    y_scale: float,
+    misreadings: Misreadings | None,
+) -> Float[Array, "batch row 5"]:
     """Rows of `presence, x, y, vx, vy`: the ego car's own, then the others' relative to it.
 
-    `origin` is how far along the road the cars' `x` is measured from.
+    `distance` is infinite for a car that is out of sight. `origin` is how far along the road the
+    cars' `x` is measured from.
     """
     motion = Motion.of(cars)
     table = jnp.stack([motion.x, motion.y, motion.vx, motion.vy], axis=-1).swapaxes(0, 1)
-    dx, dy = cars.x - cars.of_ego(cars.x), cars.y - cars.of_ego(cars.y)
-    visible = (dx > -SIGHT_BEHIND) & (dx**2 + dy**2 < SIGHT**2)
     if misreadings:
-        visible &= ~misreadings.missed
-    nearness = jnp.where(cars.ego > 0, 1, jnp.where(visible, -jnp.abs(dx), -jnp.inf))
-    nearness, nearest = jax.lax.top_k(nearness.T, min(rows, len(dx)))
+        distance = jnp.where(misreadings.missed, jnp.inf, distance)
+    nearness = jnp.where(cars.ego > 0, 1, -distance)
+    nearness, nearest = jax.lax.top_k(nearness.T, min(rows, len(distance)))
 
     seen = jnp.take_along_axis(table, nearest[..., None], axis=1, mode="promise_in_bounds")
     ego, others = seen[:, :1], seen[:, 1:] - seen[:, :1]
     if misreadings:
         others += jnp.moveaxis(misreadings.noise, -1, 0)
     seen = jnp.concatenate([ego.at[:, 0, 0].add(origin), others], axis=1)
-    scaled = seen / jnp.array([SIGHT, LANE_WIDTH * lanes, SPEED_SCALE, SPEED_SCALE])
+    scaled = seen / jnp.array([SIGHT, y_scale, SPEED_SCALE, SPEED_SCALE])
     present = jnp.isfinite(nearness)[..., None]
     filled = jnp.concatenate([present, jnp.where(present, jnp.clip(scaled, -1, 1), 0)], axis=-1)
     return jnp.pad(filled, ((0, 0), (0, rows - filled.shape[1]), (0, 0)))

@@ -51,6 +51,8 @@ from .driving.drivers import Mix as Mix
 from .driving.highway import Highway as Highway
 from .driving.highway import HighwayFast as HighwayFast
 from .driving.highway import Rewards as Rewards
+from .driving.intersection import Intersection as Intersection
+from .driving.merge import Merge as Merge
 from .driving.observation import Sensors as Sensors
 from .driving.scenario import Scenario as Scenario
 from .envs.cartpole import CartPole as CartPole

@@ -6,6 +6,8 @@ ENVIRONMENTS = {
     "highway-stalled-car": "tailwise.driving.highway:StalledCar",
     "highway-cut-in": "tailwise.driving.highway:CutIn",
     "highway-hard-brake": "tailwise.driving.highway:HardBrake",
+    "merge": "tailwise.driving.merge:Merge",
+    "intersection": "tailwise.driving.intersection:Intersection",
     "bandit": "tailwise.envs.bandit:Bandit",
     "cartpole": "tailwise.envs.cartpole:CartPole",
     "lqr": "tailwise.envs.lqr:LQR",

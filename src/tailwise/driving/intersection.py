@@ -26,6 +26,7 @@ class Intersection(Junction):
     """`intersection`: the two lanes cross at `x = y = 0`, and traffic comes from the right."""
 
     target_speeds: ClassVar[tuple[float, float, float]] = 0.0, TOP_SPEED, 3.0
+    autopilot_speed: ClassVar[float] = TOP_SPEED
     spare_gap: ClassVar[float] = 40.0
     reach: ClassVar[tuple[float, float]] = SIGHT, 20.0
     y_scale: ClassVar[float] = SIGHT
@@ -82,9 +83,9 @@ class Intersection(Junction):
         x = road.own.cars.x
         return (x + LENGTH / 2 > -self._sight(road)) & (jnp.maximum(x, road.cars.x) < IN_THE_WAY)
 
-    def _autopilot(self, road: Road, ego: Cars) -> tuple[PerCar, PerCar]:
+    def _autopilot(self, road: Road) -> tuple[PerCar, PerCar]:
         """Cross if no car can be in the way, not even a fast one that is just out of sight."""
-        cars, habits = road.own.cars, road.conditions["drivers"]
+        ego, cars, habits = road.cars, road.own.cars, road.conditions["drivers"]
         onwards = following(habits, ego, FAR, 0)
 
         def time_to(x: float, acceleration: Array) -> PerCar:

@@ -65,7 +65,7 @@ def episode(state: Road, index: int) -> Road:
 
 def following(habits: Habits, cars: Cars, x: Any, speed: Any) -> PerCar:
     """IDM's acceleration, before any limit, behind something at `x` that goes at `speed`."""
-    pace = jnp.maximum(cars.speed, 1e-9) / jnp.minimum(cars.desired_speed, SPEED_LIMIT)
+    pace = jnp.maximum(cars.speed, 1e-9) / jnp.clip(cars.desired_speed, 0.01, SPEED_LIMIT)
     zero = jnp.zeros_like(cars.x)
     follower = Follower(cars.x, cars.speed, zero, cars.speed, jnp.log(pace))
     return idm(habits, follower, Leader(zero + x, zero + speed, zero), cars.exponent)
@@ -136,8 +136,8 @@ class Junction(Driving):
         """Which cars of the traffic have a claim to a row of the observation."""
 
     @abstractmethod
-    def _autopilot(self, road: Road, ego: Cars) -> tuple[PerCar, PerCar]:
-        """The target lane and the acceleration. `ego` wants the top speed."""
+    def _autopilot(self, road: Road) -> tuple[PerCar, PerCar]:
+        """Its target lane and its acceleration."""
 
     def advance(
         self, state: Road, action: Array, key: Array, autopilot: Autopilot = False
@@ -209,17 +209,12 @@ class Junction(Driving):
         if self.traffic_collisions:
             traffic = collide(traffic, dt, among_traffic=True)
         ego, traffic = collide_with_ego(ego, traffic, Motion.of(self._placed(traffic)), dt)
-
-        # Whoever takes over from the autopilot finds the car aiming for the speed that it shows.
-        step = self.target_speeds[2]
-        aim = jnp.where(autopilot, jnp.round(ego.speed / step) * step, ego.desired_speed)
         blocked_for = jnp.where(self._blocks(ego)[0], road.own.blocked_for + dt, 0)
-        return road._replace(cars=ego._replace(desired_speed=aim), own=Stream(traffic, blocked_for))
+        return road._replace(cars=ego, own=Stream(traffic, blocked_for))
 
     def _ego_driver(self, road: Road, autopilot: Autopilot) -> tuple[Cars, PerCar]:
         ego = road.cars
-        eager = ego._replace(desired_speed=0 * ego.x + self.target_speeds[1])
-        lane, automatic = self._autopilot(road, eager)
+        lane, automatic = self._autopilot(road)
         automatic = self._within_limits(ego, automatic, road.conditions["drivers"])
         cruise = (ego.desired_speed - ego.speed) / max(SPEED_RESPONSE, 1 / self.physics_rate)
         ego = ego._replace(target_lane=jnp.where(autopilot, lane, ego.target_lane))

@@ -14,7 +14,7 @@ from tailwise.driving.road import Action, Autopilot, Conditions, Driving, Road
 from tailwise.driving.vehicles import LANE_WIDTH, LENGTH, Cars, Motion, PerCar
 
 MAIN, RAMP = 0, 1
-START_SPEED = 6.0  # m/s
+START_SPEED, TOP_SPEED = 6.0, 21.0  # m/s
 START_JITTER = 6.0  # m further back
 SIGHT_BEHIND, SIGHT_AHEAD = 120.0, 60.0  # m
 NOTICED_WITHIN = 60.0  # m behind the ego car
@@ -30,7 +30,8 @@ MARGIN = 3.0  # m between bumpers that the autopilot plans to keep
 class Merge(Junction):
     """`merge`: the ramp ends at `x = 0`, in a barrier."""
 
-    target_speeds: ClassVar[tuple[float, float, float]] = 0.0, 21.0, 3.0
+    target_speeds: ClassVar[tuple[float, float, float]] = 0.0, TOP_SPEED, 3.0
+    autopilot_speed: ClassVar[float] = TOP_SPEED
     spare_gap: ClassVar[float] = 15.0
     reach: ClassVar[tuple[float, float]] = SIGHT_BEHIND, SIGHT_AHEAD + LENGTH
     y_scale: ClassVar[float] = 2 * LANE_WIDTH
@@ -103,10 +104,10 @@ class Merge(Junction):
         answer = by_type(cars, usual, jnp.minimum(usual, COURTESY), jnp.maximum(usual, closing))
         return jnp.where(next_by & ~self._blocks(ego), answer, usual)
 
-    def _autopilot(self, road: Road, ego: Cars) -> tuple[PerCar, PerCar]:
+    def _autopilot(self, road: Road) -> tuple[PerCar, PerCar]:
         """Merge into a safe gap; run up if one will be alongside by the end; or else stop."""
-        cars, habits = road.own.cars, road.conditions["drivers"]
-        limit, top = habits["acceleration_limit"], self.target_speeds[1]
+        ego, cars, habits = road.cars, road.own.cars, road.conditions["drivers"]
+        limit = habits["acceleration_limit"]
         briskly = BRISKLY * jnp.minimum(habits["acceleration"], limit)
         slowest_reaction = max(REACTIONS) * road.conditions["reaction_time"]
 
@@ -123,7 +124,7 @@ class Merge(Junction):
         # The run-up ends where the ego car could last give it up.
         room = jnp.maximum(WAITING_PLACE - self._soonest_stop(ego, habits), 0)
         run = room * limit / (limit + briskly)
-        final = jnp.minimum(jnp.sqrt(ego.speed**2 + 2 * briskly * run), top)
+        final = jnp.minimum(jnp.sqrt(ego.speed**2 + 2 * briskly * run), TOP_SPEED)
         worth_running = safe(2 * run / jnp.maximum(ego.speed + final, 1e-3), ego.x + run, final)
         on_ramp = jnp.minimum(
             jnp.where(worth_running, following(habits, ego, FAR, 0), -briskly),

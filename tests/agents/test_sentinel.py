@@ -133,6 +133,7 @@ def test_settings_come_from_changes_then_the_agent_then_the_task_then_the_tuned_
     assert (suited.risk, suited.head, suited.discount) == (CVaR(0.1), Categorical(16), 0.92)
     brief = road.replace(steps=1000)
     assert Sentinel().suited_to(brief, {}, tuned).risk == CVaR(0.5)
+    assert Sentinel().suited_to(brief, {}, tuned | {"risk": "cvar:0.2"}).risk == CVaR(0.2)
     assert Sentinel(risk=CVaR(0.1)).suited_to(brief, {}, tuned).risk == CVaR(0.1)
     assert Sentinel(discount=0.99).suited_to(road, {}, tuned).discount == 0.99
     assert Sentinel(discount=0.5).suited_to(road, {"discount": 0.6}, tuned).discount == 0.6

@@ -11,7 +11,7 @@ from tailwise.driving.drivers import FAR, OCCUPIED_WITHIN, Habits, Mix, by_type
 from tailwise.driving.junction import REACTIONS, Junction, TrafficSpeed, episode, following
 from tailwise.driving.neighbours import shifted
 from tailwise.driving.road import Action, Autopilot, Conditions, Driving, Road
-from tailwise.driving.vehicles import LANE_WIDTH, LENGTH, Cars, Motion, PerCar
+from tailwise.driving.vehicles import LANE_WIDTH, LENGTH, SPEED_LIMIT, Cars, Motion, PerCar
 
 MAIN, RAMP = 0, 1
 START_SPEED, TOP_SPEED = 6.0, 21.0  # m/s
@@ -100,7 +100,7 @@ class Merge(Junction):
             "acceleration": 0 * cars.x + RIVALRY,
             "time_headway": 0 * cars.x + RIVALS_HEADWAY,
         }
-        closing = self._in_traffic(cars._replace(desired_speed=0 * cars.x + FAR), pressing)
+        closing = self._in_traffic(cars._replace(desired_speed=0 * cars.x + SPEED_LIMIT), pressing)
         answer = by_type(cars, usual, jnp.minimum(usual, COURTESY), jnp.maximum(usual, closing))
         return jnp.where(next_by & ~self._blocks(ego), answer, usual)
 
@@ -132,7 +132,9 @@ class Merge(Junction):
         )
 
         too_late = self._soonest_stop(ego, habits) + LENGTH / 2 >= 0
-        merging = (ego.target_lane == MAIN) | safe(0, ego.x, ego.speed) | too_late
+        clears_barrier = ego.x + PULLING_OUT + LENGTH / 2 < 0
+        can_go = safe(0, ego.x, ego.speed) & clears_barrier
+        merging = (ego.target_lane == MAIN) | can_go | too_late
         leaders = jnp.where(cars.x > ego.x, cars.x, FAR)
         in_lane = following(habits, ego, leaders, cars.speed).min(axis=0)
         return jnp.where(merging, MAIN, ego.target_lane), jnp.where(merging, in_lane, on_ramp)

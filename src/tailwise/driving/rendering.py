@@ -113,7 +113,7 @@ def draw_crossing(cars: Cars, setback: float, sight: float) -> Picture:
         canvas.shape([corner, beyond, corner + 1j * FAR], SHADOW)
     for inset, colour in ((0, WALL), (0.6, ROOF)):
         canvas.box(corner + complex(-FAR, FAR) / 2, FAR - 2 * inset, FAR - 2 * inset, colour)
-    canvas.cars(cars, hidden=cars.y - LENGTH / 2 >= sight)
+    canvas.cars(cars, hidden=np.asarray(cars.y) - LENGTH / 2 >= sight)
     return canvas.picture()
 
 

@@ -23,7 +23,7 @@ RIVALRY = 2.0  # m/s², at which an aggressive one closes the gap
 RIVALS_HEADWAY = 0.3  # s
 WAITING_PLACE = -8.0  # m: the autopilot stops where there is still room to pull out
 BRISKLY = 0.8  # the share of its acceleration that the autopilot counts on
-PULLING_OUT = 3.0  # m driven before the ego car is in the lane, in at most 1 s
+PULLING_OUT = 3.0  # m driven before the ego car is in the lane
 MARGIN = 3.0  # m between bumpers that the autopilot plans to keep
 
 
@@ -115,9 +115,11 @@ class Merge(Junction):
             """To pull out from `x` after `wait` seconds, even before an inattentive driver."""
             lead = cars.x + cars.speed * wait - x
             closing = jnp.maximum(jnp.where(lead > 0, -1, 1) * (cars.speed - speed), 0)
-            unaware = slowest_reaction + PULLING_OUT / jnp.maximum(speed, PULLING_OUT)
-            delay = jnp.where(lead > 0, 0, jnp.minimum(unaware, closing / briskly))
-            left = closing - briskly * delay
+            entering = PULLING_OUT / jnp.maximum(speed, PULLING_OUT)  # s, and 1 from rest
+            unaware = entering + slowest_reaction
+            gain = briskly * jnp.maximum(1 - (speed / TOP_SPEED) ** 2, 0.01)  # IDM eases off
+            delay = jnp.where(lead > 0, 0, jnp.minimum(unaware, closing / gain))
+            left = closing - gain * delay
             lost = (closing + left) / 2 * delay + left**2 / (2 * limit)
             return ((jnp.abs(lead) > LENGTH + MARGIN + lost) | ~self._visible(road)).all(axis=0)
 

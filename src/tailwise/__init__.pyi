@@ -41,6 +41,8 @@ from .api.loading import load as load
 from .api.minimax import solve_minimax as solve_minimax
 from .api.planning import plan as plan
 from .api.regret import compare_bandits as compare_bandits
+from .api.replaying import replay as replay
+from .api.reporting import report as report
 from .api.solving import solve as solve
 from .api.stressing import Stress as Stress
 from .api.stressing import stress as stress
@@ -76,3 +78,8 @@ from .envs.tabular import MDPEnvironment as MDPEnvironment
 from .errors import InputError as InputError
 from .runs.evaluation import Evaluation as Evaluation
 from .runs.policy import Policy as Policy
+from .sweeps.results import Sweep as Sweep
+from .sweeps.results import Variant as Variant
+from .sweeps.sweeping import sweep as sweep
+from .sweeps.tuning import Tuning as Tuning
+from .sweeps.tuning import tune as tune

@@ -12,11 +12,15 @@ from tailwise.cli import (
     listing,
     minimax,
     plan,
+    replay,
+    report,
     risk,
     solve,
     stress,
+    sweep,
     train,
     transfer,
+    tune,
 )
 from tailwise.errors import InputError
 
@@ -31,7 +35,11 @@ app = typer.Typer(
 app.command("train")(train.train)
 app.command("evaluate")(evaluate.evaluate)
 app.command("stress")(stress.stress)
+app.command("replay")(replay.replay)
+app.command("report")(report.report)
 app.command("export")(export.export)
+app.command("sweep")(sweep.sweep)
+app.command("tune")(tune.tune)
 app.command("risk")(risk.risk)
 app.command("solve")(solve.solve)
 app.command("plan")(plan.plan)

@@ -31,6 +31,9 @@ from tailwise.risk import proportion_interval
 MAIN = "highway-fast"
 FRONTIERS = {
     MAIN: ["mean", "cvar-0.5", "default"],
+    "merge": ["mean", "cvar-0.5", "default"],
+    "intersection": ["mean", "cvar-0.5", "default"],
+    "highway-continuous": ["mean", "cvar-0.5", "default"],
 }
 SCENARIOS = {
     "nominal": (MAIN, {}),

@@ -80,6 +80,24 @@ def test_epistemic_aversion_avoids_what_the_members_dispute(epistemic_risk, best
     assert best_of(values, epistemic_risk=epistemic_risk) == best
 
 
+def test_the_score_that_an_actor_climbs_has_the_plain_value_and_slope():
+    judge, random = (
+        Judge(Categorical(5), Bounds(-1, 3), CVaR(0.3), Mean(), 0),
+        np.random.default_rng(0),
+    )
+    logits, direction = random.normal(size=(2, 5, 1, 2, 3))
+
+    def plain(logits):
+        masses = np.moveaxis(special.softmax(logits[:, 0], axis=0), 0, -1)
+        return CVaR(0.3)(np.broadcast_to(np.linspace(-1, 3, 5), masses.shape), masses).sum()
+
+    climbed = jax.value_and_grad(lambda logits: judge(logits, smooth=True).scores.sum())
+    value, slope = jax.device_get(jax.jit(climbed)(logits))
+    rise = plain(logits + 1e-6 * direction) - plain(logits)
+    assert value == pytest.approx(plain(logits), abs=1e-4)
+    assert np.vdot(slope, direction) == pytest.approx(rise / 1e-6, abs=1e-3)
+
+
 def test_explanations_agree_with_numpy(driver):
     import gymnasium
 

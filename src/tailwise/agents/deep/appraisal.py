@@ -1,13 +1,14 @@
 """Scoring actions by the composite risk of an ensemble's return distributions (thesis §3.3)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from tailwise.agents.deep.bounds import Bounds
-from tailwise.agents.deep.heads import Distribution, Head
+from tailwise.agents.deep.heads import Categorical, Distribution, Head
 from tailwise.compiled import largest, total
 from tailwise.risk import DistortionMeasure, Mean, RiskMeasure
 from tailwise.risk.moments import standard_deviation
@@ -76,7 +77,10 @@ class Judge(NamedTuple):
         """To be `smooth`, for a gradient, quantiles are taken in the order they were learned."""
         ranks = isinstance(self.risk, DistortionMeasure) and self.risk != Mean()
         returns = self.head.distribution(outputs, self.bounds, ordered=ranks and not smooth)
-        risks = self.risk.score_sorted(*returns)
+        if smooth and ranks and isinstance(self.head, Categorical):
+            risks = _by_survival(self.risk, returns)
+        else:
+            risks = self.risk.score_sorted(*returns)
         if self.neutrality is not None:
             risks += self.neutrality * (Mean().score(*returns) - risks)
         weights = jax.lax.stop_gradient(self.member_weights(returns))
@@ -110,6 +114,15 @@ class Judge(NamedTuple):
             disagreement=standard_deviation(means - means.mean(axis=0), 1 / len(means)),
         )
         return jax.tree.map(jnp.transpose, explanation)
+
+
+def _by_survival(risk: Any, returns: Distribution) -> PerMember:
+    """A distortion of fixed atoms, as two matrix products. The gradient of a running sum that is
+    written out term by term takes several times as long as all the rest of training."""
+    values, masses = returns.values.reshape(-1), returns.masses
+    below = jnp.tensordot(np.tri(len(values) - 1, len(values), dtype=np.float32), masses, 1)
+    survival = 1 - risk.distort(jnp.minimum(below, 1))
+    return values[0] + jnp.tensordot(jnp.diff(values), survival, 1)
 
 
 def picked(options: Array, index: Int[Array, "... batch"], axis: int) -> Array:

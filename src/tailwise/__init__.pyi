@@ -10,6 +10,7 @@ from .agents.deep.actor_critic import DDPG as DDPG
 from .agents.deep.actor_critic import TD3 as TD3
 from .agents.deep.actor_critic import SentinelAC as SentinelAC
 from .agents.deep.appraisal import Explanation as Explanation
+from .agents.deep.bands import Bands as Bands
 from .agents.deep.dqn import C51 as C51
 from .agents.deep.dqn import DQN as DQN
 from .agents.deep.dqn import QRDQN as QRDQN
@@ -50,6 +51,7 @@ from .api.training import resume as resume
 from .api.training import train as train
 from .api.transferring import transfer_model as transfer_model
 from .driving.adversary import Adversary as Adversary
+from .driving.continuous import HighwayContinuous as HighwayContinuous
 from .driving.drivers import Drivers as Drivers
 from .driving.drivers import Mix as Mix
 from .driving.highway import Highway as Highway

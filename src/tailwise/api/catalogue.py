@@ -6,6 +6,7 @@ ENVIRONMENTS = {
     "highway-stalled-car": "tailwise.driving.highway:StalledCar",
     "highway-cut-in": "tailwise.driving.highway:CutIn",
     "highway-hard-brake": "tailwise.driving.highway:HardBrake",
+    "highway-continuous": "tailwise.driving.continuous:HighwayContinuous",
     "bandit": "tailwise.envs.bandit:Bandit",
     "cartpole": "tailwise.envs.cartpole:CartPole",
     "lqr": "tailwise.envs.lqr:LQR",

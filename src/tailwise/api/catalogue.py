@@ -8,6 +8,7 @@ ENVIRONMENTS = {
     "highway-hard-brake": "tailwise.driving.highway:HardBrake",
     "merge": "tailwise.driving.merge:Merge",
     "intersection": "tailwise.driving.intersection:Intersection",
+    "highway-continuous": "tailwise.driving.continuous:HighwayContinuous",
     "bandit": "tailwise.envs.bandit:Bandit",
     "cartpole": "tailwise.envs.cartpole:CartPole",
     "lqr": "tailwise.envs.lqr:LQR",

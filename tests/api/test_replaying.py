@@ -110,6 +110,17 @@ def test_a_hand_over_is_replayed_and_marked():
     assert next(iter(scene)).getpixel((668, 8)) == ImageColor.getrgb(canvas.AMBER)
 
 
+def test_a_hand_over_to_a_policy_of_ones_own_is_marked_on_a_road():
+    policy = tailwise.load(DRIVER)
+    policy.threshold = 0.0
+    match, found = Match(policy, tailwise.HighwayFast(), fallback=tailwise.load(DRIVER)), Worst(1)
+    with match.ready(512, 0) as ready:
+        play_taped(*ready, 512, 0, [found])
+    with Studio.opened(match, 512, 0) as studio:
+        decisions = studio.scene(found.tapes[0], 1, "a").film.decisions
+    assert all(decision.handed_over for decision in decisions)
+
+
 def test_failures_come_first_and_then_the_lowest_returns_across_waves(tmp_path):
     returns = tailwise.evaluate("random", Lottery, episodes=45, seed=3).returns.tolist()
     wanted = sorted(returns, key=lambda total: (total not in (7, 9), total))[:12]

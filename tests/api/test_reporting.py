@@ -16,6 +16,7 @@ import tailwise
 from tailwise import InputError
 from tailwise.api.gathering import gather
 from tailwise.api.pretrained import path_of
+from tailwise.api.reporting import _drop_outdated_stress
 from tailwise.api.stressing import Stress
 from tailwise.cli import app
 from tailwise.files import write_json
@@ -56,6 +57,18 @@ def page(sweep, tmp_path_factory):
     write_json(run / "stress.json", Stress({"density": (1, 2)}, nominal, worst, *found).summary())
     out = top / "page.html"
     return tailwise.report([top / "driver", sweep], out, title=HOSTILE, episodes=512, replays=1)
+
+
+def test_a_stress_test_of_an_earlier_checkpoint_is_not_shown(page, tmp_path):
+    run = shutil.copytree(page.path.parent / "driver", tmp_path / "driver")
+    stored = json.loads((run / "stress.json").read_text())
+    last = json.loads((run / "evaluation.json").read_text())["steps"]
+    for steps, is_shown in ((last, True), (1024, False)):
+        write_json(run / "stress.json", stored | {"steps": steps})
+        (found,), _ = gather([run])
+        _drop_outdated_stress(found)
+        assert bool(found.stress) == is_shown
+    assert "at step 1,024" in found.notes[0]
 
 
 def text_of(path):

@@ -32,6 +32,19 @@ def test_stress_finds_worse_conditions_which_evaluate_meets_again(driver, tmp_pa
     assert all(low <= settings[key] <= high for key, (low, high) in found["box"].items())
     changes = [f"--set=env.{key}={value}" for key, value in settings.items()]
     assert command("evaluate", run, *changes) == found["worst"]
+    assert found["steps"] == driver.metrics[-1].steps
+
+    saved = (run / "stress.json").read_bytes()
+    assert (
+        tailwise.stress(run, box=found["box"] | {"density": (1, 1.1)}, search_episodes=5120).path
+        is None
+    )
+    assert (run / "stress.json").read_bytes() == saved
+
+
+def test_a_setting_that_is_a_whole_number_is_searched_in_whole_steps():
+    found = tailwise.stress("random", "deep-sea", box={"size": (2, 3)}, search_episodes=400)
+    assert repr(found.settings) == "{'size': 3}"
 
 
 class Ledge(gymnasium.Env):

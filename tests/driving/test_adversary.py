@@ -62,6 +62,8 @@ def test_a_robust_run_keeps_its_adversary_and_is_judged_on_the_nominal_road(tmp_
         ("cartpole", True, "needs a built-in road"),
         ("highway-fast", {"box": {"lanes": [2, 4]}}, "robust.box.lanes: it cannot differ"),
         ("highway-fast", {"box": {"density": [1, 9]}}, "robust.box.density: .* cars could touch"),
+        ("highway-fast", {"box": {"density": 2}}, "robust.box.density: give a range"),
+        ("highway-fast", {"box": [1, 2]}, "robust.box: a box names each setting"),
         ("highway-fast", {"temprature": 1}, "Did you mean 'temperature'"),
     ],
 )

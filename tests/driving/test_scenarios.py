@@ -81,12 +81,21 @@ def test_an_empty_scenario_is_the_road_itself():
         ({"cars": [VAN], "events": [{"car": "van", "lane": 7}]}, "'van' steers for lane 7"),
         ({"cars": [VAN], "events": [{"car": "van", "after": 3}]}, "does nothing"),
         ({"cars": [VAN], "events": [{"car": "van", "after": 30, "lane": 1}]}, "lasts 30 s"),
+        ({"cars": [VAN, {"name": "bus", "lane": 1}]}, "cars.ahead: .* number 2, 'bus'"),
+        ({"cars": [VAN | {"lane": "left"}]}, 'scenario.cars.lane: .* or "ego"'),
+        ({"cars": VAN}, "in double brackets"),
+        ("cut-in", "scenario: .* --env highway-cut-in"),
         ({"cars": [VAN], "event": []}, "Did you mean 'events'"),
     ],
 )
 def test_an_impossible_scenario_is_refused_by_name(scenario, message):
     with pytest.raises(InputError, match=message):
         HighwayFast(scenario=scenario)
+
+
+def test_changing_one_key_of_a_shipped_scenario_keeps_its_cars():
+    changed = native_environment("highway-stalled-car", {"scenario.ego_lane": 0}).scenario
+    assert (changed.ego_lane, [car.name for car in changed.cars]) == (0, ["stalled"])
 
 
 def test_cars_may_start_side_by_side_in_different_lanes():
@@ -98,6 +107,7 @@ def test_cars_may_start_side_by_side_in_different_lanes():
     [
         ('road = "hihgway"', "my.toml: there is no road 'hihgway'. Did you mean 'highway'"),
         ("[scenario]\nego_lane = 5", "my.toml: setting scenario.ego_lane"),
+        ('env = "merge"', "my.toml .* Pass it with --config"),
         ("[scenario", "my.toml is not valid TOML"),
     ],
 )

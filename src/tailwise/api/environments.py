@@ -13,6 +13,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.resolving import built_in, described, from_module, name_of, rebuilt, section
+from tailwise.driving.road import Driving
 from tailwise.envs.checks import check_environment
 from tailwise.envs.failures import Failure, FailureTest
 from tailwise.envs.foreign import ForeignBatch
@@ -160,7 +161,7 @@ def native_environment(
         return None
     with section("env"):
         made: Environment[Any] = (
-            source(**nest(settings or {})) if isinstance(source, type) else source.replace(settings)
+            _made(source, settings or {}) if isinstance(source, type) else source.replace(settings)
         )
     if name_of(type(made)) not in ENVIRONMENTS:
         check_environment(made)
@@ -246,14 +247,25 @@ def _keywords(stored: Mapping[str, Any], changes: Mapping[str, Any] | None) -> d
     return keywords
 
 
+def _made(kind: type[Environment[Any]], settings: Mapping[str, Any]) -> Environment[Any]:
+    """A change such as `scenario.ego_lane` keeps the rest of the scenario that a road ships."""
+    if issubclass(kind, Driving):
+        return kind.model_construct().replace(settings)
+    return kind(**nest(settings))
+
+
 def _read_road(file: Path) -> Environment[Any]:
     """A scenario file: the name of a `road`, and any of that road's settings."""
     settings = read_toml(file)
+    if settings.keys() & {"env", "agent"}:
+        raise InputError(
+            f"{file} holds a command's settings, and is not a scenario file. Pass it with --config."
+        )
     road = str(settings.pop("road", "highway-fast"))
     if road not in ENVIRONMENTS:
         raise InputError(f"{file}: there is no road {road!r}. {suggestion(road, ENVIRONMENTS)}")
     try:
-        return built_in(road)(**nest(settings))
+        return _made(built_in(road), settings)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
 

@@ -18,7 +18,8 @@ from tailwise.files import replacing
 from tailwise.reports.page.findings import findings_of
 from tailwise.reports.page.grouping import plain, sections_of
 from tailwise.reports.page.rendering import render_page
-from tailwise.reports.page.results import Reference, Section
+from tailwise.reports.page.results import Reference, RunResult, Section
+from tailwise.reports.stress import checkpoint_steps
 
 MOST_EPISODES = 100_000
 
@@ -69,6 +70,8 @@ def report(
     found, left_out = gather([runs] if isinstance(runs, str | Path) else runs)
     for reason in left_out:
         warnings.warn(reason, stacklevel=2)
+    for run in found:
+        _drop_outdated_stress(run)
     known = list(dict.fromkeys(run.record.env.name for run in found))
     envs = [envs] if isinstance(envs, str) else envs
     if unknown := [env for env in envs if env not in known]:
@@ -97,6 +100,14 @@ def report(
         partial.write_text(page, encoding="utf-8")
     names = tuple(run.name for section in sections for run in section.runs)
     return Report(path, names, {key: list(map(str, its)) for key, its in findings.items()})
+
+
+def _drop_outdated_stress(run: RunResult) -> None:
+    if run.stress and 0 < (tested := run.stress.summary["steps"]) < checkpoint_steps(run.folder):
+        run.stress = None
+        run.notes.append(
+            f"Its stress test is of an earlier policy, at step {tested:,}, and is not used."
+        )
 
 
 def _source(section: Section, trusted: Sequence[str]) -> Source | None:

@@ -49,6 +49,12 @@ class _Request(Settings):
 
     @classmethod
     def _unknown(cls, key: str) -> InputError:
+        if key.partition(".")[0] in ("road", "scenario"):
+            return SettingError(
+                key,
+                "it belongs in a scenario file, which goes where an environment's name does: "
+                "tailwise train my.toml, or --env my.toml.",
+            )
         prefixes = " or ".join(
             f"{part}.{key}" for part in ("env", "agent") if part in cls.model_fields
         )

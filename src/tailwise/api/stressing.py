@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,14 +14,23 @@ from tailwise.api.environments import Source, with_changes
 from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
 from tailwise.api.loading import folder_of
 from tailwise.api.outputs import check_outputs, save_plot
+from tailwise.api.resolving import section
 from tailwise.driving.road import Driving
-from tailwise.envs.boxes import Box, check_corners, plausible_box, stated_box, values_at
+from tailwise.envs.boxes import (
+    Box,
+    check_corners,
+    plausible_box,
+    stated_box,
+    values_at,
+    whole_settings,
+)
 from tailwise.envs.failures import FailureTest
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, check_whole
 from tailwise.files import write_json
-from tailwise.reports.stress import FORMAT, plot_stress
+from tailwise.reports.stress import FORMAT, checkpoint_steps, plot_stress
 from tailwise.runs.evaluation import Episodes, Evaluation
+from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Predictor
 from tailwise.runs.slimming import is_slim
 from tailwise.runs.stress import LEVELS, Effect, Points, Trials, search
@@ -48,6 +58,9 @@ class Stress:
     references: dict[str, Evaluation]
     """The cautious reference policies under the worst conditions."""
     searched: int
+    seed: int = 0
+    steps: int | None = None
+    """Those of the checkpoint that was tested, if the policy came from a run folder."""
     path: Path | None = None
     """The file that holds the summary, if it was saved."""
 
@@ -60,6 +73,8 @@ class Stress:
             "box": self.box,
             "objective": self.objective,
             "searched": self.searched,
+            "seed": self.seed,
+            "steps": self.steps,
             "effects": {key: effect._asdict() for key, effect in self.effects.items()},
             "references": {name: scored.summary() for name, scored in self.references.items()},
         }
@@ -83,7 +98,8 @@ def stress(
     """Search a box of conditions for the highest failure rate, and measure it again there.
 
     The test of a run folder on its own environment, with no fallback, is saved in that folder,
-    unless it is pretrained. The arguments that are not listed here are those of `evaluate`.
+    unless it is pretrained or `box` takes the place of a plausible one. The arguments that are not
+    listed here are those of `evaluate`.
 
     Args:
         box: A range for each numeric setting of the environment, as in `{"density": (1, 2)}`.
@@ -96,9 +112,14 @@ def stress(
     """
     check_outputs(None, None, plot)
     match = Match.of(policy, env, seed, episodes, env_settings, failure, encoder, fallback)
-    ranges = _box_for(match.source, box)
+    is_run = isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES
+    folder = folder_of(str(policy)) if is_run else None
+    steps = checkpoint_steps(folder) if folder else None  # now, since training may be going on
+    usual = plausible_box(match.source) if isinstance(match.source, Environment) else {}
+    ranges, whole = _box_for(match.source, box, usual)
     batched = isinstance(match.source, Driving) and match.source.can_vary(ranges)
-    total = search_episodes or (BATCHED_EPISODES if batched else SEPARATE_EPISODES)
+    default = BATCHED_EPISODES if batched else SEPARATE_EPISODES
+    total, seed = default if search_episodes is None else search_episodes, int(seed)
     check_whole("search_episodes", total, FEWEST_EPISODES, MOST_EPISODES)
 
     random, seeds = np.random.default_rng(seed), itertools.count((seed + 1) * 2**33)
@@ -110,15 +131,18 @@ def stress(
 
     def trial(points: Points) -> Trials:
         nonlocal searched
-        play = _together if batched else _apart
-        trials = play(match, ranges, points, next(seeds), report)
+        if batched:
+            trials = _together(match, ranges, points, next(seeds), report)
+        else:
+            trials = _apart(match, ranges, whole, points, next(seeds), report)
         searched += len(trials.points)
         return trials
 
     nominal = match.score(episodes, seed)
     found = search(trial, len(ranges), total, random)
     settings = {
-        key: _tidy(value, *ranges[key]) for key, value in values_at(ranges, found.worst).items()
+        key: round(value) if key in whole else _tidy(value, *ranges[key])
+        for key, value in values_at(ranges, found.worst).items()
     }
     at_worst = match.on(with_changes(match.source, settings))
     cautious = {"brake", "idm"}.intersection(reference_policies(match.source))
@@ -138,28 +162,40 @@ def stress(
             name: Match(name, at_worst.source).score(episodes, seed) for name in sorted(cautious)
         },
         searched=searched,
+        seed=seed,
+        steps=steps,
     )
-    is_run = isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES
-    folder = folder_of(str(policy)) if is_run else None
-    if folder and match.is_as_trained and not fallback and not is_slim(folder):
-        write_json(folder.stress, result.summary())
-        result = dataclasses.replace(result, path=folder.stress)
+    is_standard = match.is_as_trained and not fallback and usual in ({}, ranges)
+    if folder and is_standard and not is_slim(folder):
+        result = _saved(result, folder)
     if plot:
         save_plot(plot_stress(result.summary()), plot)
     return result
 
 
-def _box_for(source: Source, given: Mapping[str, Any] | None) -> Box:
-    box = stated_box(given) if given else {}
-    if isinstance(source, Environment):
-        box = box or plausible_box(source)
-        check_corners(source, box)
+def _saved(result: Stress, folder: RunFolder) -> Stress:
+    """A folder that cannot be written to must not cost the result."""
+    try:
+        write_json(folder.stress, result.summary())
+    except InputError as error:
+        warnings.warn(f"the result is not saved in the run: {error}", stacklevel=3)
+        return result
+    return dataclasses.replace(result, path=folder.stress)
+
+
+def _box_for(source: Source, given: Mapping[str, Any] | None, usual: Box) -> tuple[Box, set[str]]:
+    """The box, and those of its settings that are whole numbers."""
+    with section("box"):
+        box = stated_box(given) if given else usual
     if not box:
         raise InputError(
             "this environment states no plausible box of conditions. Give a range for one or more "
             "of its settings, as in --box gravity=8:12."
         )
-    return box
+    if not isinstance(source, Environment):
+        return box, set()
+    check_corners(source, box)
+    return box, whole_settings(source, box)
 
 
 def _together(
@@ -171,16 +207,27 @@ def _together(
 
 
 def _apart(
-    match: Match, box: Box, points: Points, seed: int, report: Callable[[int], None]
+    match: Match,
+    box: Box,
+    whole: set[str],
+    points: Points,
+    seed: int,
+    report: Callable[[int], None],
 ) -> Trials:
     """The environment is made anew for each of a few points, which cover the ranges evenly."""
     count = min(max(SEPARATE_POINTS, LEVELS * len(box)), len(points))
     ranks = points[:count].argsort(axis=0).argsort(axis=0)
     low, high = points.min(axis=0), points.max(axis=0)
     chosen, each, waves = low + (high - low) * (ranks + 0.5) / count, len(points) // count, []
+    source = match.source
+    varying = [key for key in box if isinstance(source, Driving) and source.can_vary([key])]
     for index, point in enumerate(chosen):
-        settings = {key: float(value) for key, value in values_at(box, point).items()}
-        waves.append(match.on(with_changes(match.source, settings)).play(each, seed).episodes)
+        values = values_at(box, point).items()
+        settings = {key: round(value) if key in whole else float(value) for key, value in values}
+        # As conditions, they spare the road from being compiled again.
+        conditions = {key: np.full(each, settings.pop(key)) for key in varying}
+        at_point = match.on(with_changes(source, settings))
+        waves.append(at_point.play(each, seed, conditions=conditions).episodes)
         report((index + 1) * each)
     played = Episodes(*map(np.concatenate, zip(*waves, strict=True)))
     return Trials(chosen.repeat([len(w.returns) for w in waves], 0), played.returns, played.failed)

@@ -62,7 +62,9 @@ def stress(
     common.show(effects_table(found.summary()))
     if found.objective != "failure_rate":
         print("There were too few failures to go by, so the worst is that of the lowest return.")
-    print("To meet the worst again, add this to evaluate or replay:")
-    print(" ", *(f"--set env.{key}={value:g}" for key, value in found.settings.items()))
+    print("To meet the worst again, give evaluate or replay the same policy and options, and:")
+    print(" ", *(f"--set env.{key}={value}" for key, value in found.settings.items()))
     if found.path:
         print(f"The result is in {found.path}")
+    else:
+        print("The result is not saved in a run. To keep it, use --json.")

@@ -3,6 +3,7 @@
 An adversary holds a prior over a box of conditions, and moves it towards the agent's regret.
 """
 
+import contextlib
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import gymnasium
@@ -30,8 +31,10 @@ Ranges = tuple[tuple[str, tuple[float, float]], ...]
 
 
 def _ranges(given: Any) -> Any:
-    """A dictionary would make the settings unhashable."""
-    return tuple(stated_box(dict(given)).items()) if given else ()
+    """A dictionary would make the settings unhashable, so they are kept as pairs."""
+    with contextlib.suppress(TypeError, ValueError):
+        given = dict(given)
+    return tuple(stated_box(given).items()) if given else ()
 
 
 class Adversary(Settings):

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from tailwise.driving.vehicles import LENGTH, SPEED_LIMIT
+from tailwise.envs.boxes import is_number
 from tailwise.errors import InputError, suggestion
 from tailwise.settings import SettingError, Settings
 
@@ -20,7 +21,7 @@ def _span(least: float, most: float) -> BeforeValidator:
 
     def read(given: Any) -> tuple[float, float]:
         ends = list(given) if isinstance(given, list | tuple) else [given, given]
-        if len(ends) != 2 or not all(type(end) in (int, float) for end in ends):
+        if len(ends) != 2 or not all(map(is_number, ends)):
             raise InputError(f"it must be a number, or a range such as [20, 30]; got {given!r}.")
         if not least <= ends[0] <= ends[1] <= most:
             raise InputError(
@@ -32,7 +33,15 @@ def _span(least: float, most: float) -> BeforeValidator:
 
 
 Span = tuple[float, float]
-Lane = int | Literal["ego"]
+
+
+def _lane(given: Any) -> Any:
+    if given != EGO and not is_number(given):
+        raise InputError(f'it must be a number, from 0 on the left, or "ego"; got {given!r}.')
+    return given
+
+
+Lane = Annotated[int | Literal["ego"], BeforeValidator(_lane)]
 
 
 class PlacedCar(Settings):
@@ -66,6 +75,28 @@ class Event(Settings):
         return self
 
 
+def _each(kind: type[Settings], setting: str) -> BeforeValidator:
+    """Reads a list of them, and says which one is at fault."""
+
+    def read(given: Any) -> list[Settings]:
+        if not isinstance(given, list | tuple):
+            raise InputError(
+                f"it must be a list. In a scenario file, begin each with [[scenario.{setting}]], "
+                "in double brackets."
+            )
+        parts = []
+        for number, part in enumerate(given, start=1):
+            try:
+                parts.append(kind(**part) if isinstance(part, dict) else part)
+            except SettingError as error:
+                name = part.get("name", part.get("car"))
+                which = f"number {number}" + f", {name!r}" * (name is not None)
+                raise SettingError(error.path, f"{error.problem} (In {which}.)") from None
+        return parts
+
+    return BeforeValidator(read)
+
+
 class _Start(NamedTuple):
     name: str
     lane: Lane | None
@@ -78,13 +109,25 @@ class Scenario(Settings):
 
     ego_lane: int | None = None
     """By default, any."""
-    cars: Annotated[tuple[PlacedCar, ...], Field(max_length=MOST_PLACED)] = ()
-    events: Annotated[tuple[Event, ...], Field(max_length=MOST_PLACED)] = ()
+    cars: Annotated[
+        tuple[PlacedCar, ...], Field(max_length=MOST_PLACED), _each(PlacedCar, "cars")
+    ] = ()
+    events: Annotated[tuple[Event, ...], Field(max_length=MOST_PLACED), _each(Event, "events")] = ()
 
     @classmethod
     def shipped(cls, name: str) -> Self:
         file = importlib.resources.files("tailwise.driving") / "scenarios" / f"{name}.toml"
         return cls(**tomllib.loads(file.read_text(encoding="utf-8"))["scenario"])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_a_name(cls, given: Any) -> Any:
+        if isinstance(given, str):
+            raise InputError(
+                f"it holds cars and events, and cannot be {given!r}. Name a scenario as the "
+                "environment, as in --env highway-cut-in or --env my.toml."
+            )
+        return given
 
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:

@@ -32,14 +32,18 @@ def plausible_box(env: Environment[Any]) -> Box:
 
 def stated_box(given: Mapping[str, Any]) -> Box:
     """A user's ranges, which may be nested as the settings are."""
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"a box names each setting with its range, as in box.density=[1, 1.5]; got {given!r}."
+        )
     box = {key.removeprefix("env."): ends for key, ends in dotted(given).items()}
     if not 0 < len(box) <= MOST_CONDITIONS:
         raise InputError(f"a box has 1 to {MOST_CONDITIONS} settings, and this has {len(box)}.")
     for key, ends in box.items():
-        is_pair = isinstance(ends, list | tuple) and len(ends) == 2 and all(map(_is_number, ends))
+        is_pair = isinstance(ends, list | tuple) and len(ends) == 2 and all(map(is_number, ends))
         if not (is_pair and ends[0] < ends[1]):
             raise SettingError(
-                f"box.{key}", f"give a range such as [0.5, 1.5], the lower end first; got {ends!r}."
+                key, f"give a range such as [0.5, 1.5], the lower end first; got {ends!r}."
             )
     return {key: (float(low), float(high)) for key, (low, high) in box.items()}
 
@@ -53,6 +57,17 @@ def check_corners(env: Environment[Any], box: Box) -> None:
             raise error.inside("box") from None
 
 
+def whole_settings(env: Environment[Any], box: Box) -> set[str]:
+    """Those of a checked box that take no fractions, such as `lanes`."""
+    corner, whole = {key: low for key, (low, _) in box.items()}, set()
+    for key, (low, high) in box.items():
+        try:
+            env.replace(corner | {key: low + min(high - low, 1) / 2})
+        except SettingError:
+            whole.add(key)
+    return whole
+
+
 def values_at(box: Box, points: np.ndarray) -> dict[str, Any]:
     """The settings at points whose last axis runs from 0 to 1 across each range.
 
@@ -63,6 +78,10 @@ def values_at(box: Box, points: np.ndarray) -> dict[str, Any]:
         key: np.clip(low + (high - low) * points[..., index], low, high)
         for index, (key, (low, high)) in enumerate(box.items())
     }
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < math.inf
 
 
 def _pulled_in(env: Environment[Any], box: Box, nominal: Mapping[str, Any]) -> Box:
@@ -78,7 +97,3 @@ def _pulled_in(env: Environment[Any], box: Box, nominal: Mapping[str, Any]) -> B
             continue
         return shrunk
     return {key: (nominal[key], nominal[key]) for key in box}
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -90,7 +90,7 @@ def film(tape: Tape, camera: Camera, actor: Any, seconds: float) -> Film:
         figures = step.reward, step.reported("speed"), batch.failure(step), *step[2:4]
         reward, speed, failure, terminated, truncated = (float(x[camera.place]) for x in figures)
         disagreement = float(policy.assess(*seen)[1][0]) if isinstance(policy, Policy) else 0.0
-        handed_over = inputs.get("autopilot", has_fallback and policy.hands_over(disagreement))
+        handed_over = inputs.get("autopilot") or (has_fallback and policy.hands_over(disagreement))
         decisions.append(Decision(action, bool(handed_over), disagreement, reward, speed))
         failed |= failure > 0
         if terminated or truncated:

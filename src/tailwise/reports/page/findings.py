@@ -197,6 +197,12 @@ def _cautions(section: Section, groups: list[Group]) -> Iterator[Draft]:
         which = "This rests" if alone == len(groups) else "Part of this rests"
         why = "Such intervals cover the luck of the episodes, and not that of training."
         yield [f"{which} on a single training seed."], why
+    tests = [test.summary for group in section.groups for test in group.stressed]
+    if any(
+        (test["box"], test["searched"]) != (tests[0]["box"], tests[0]["searched"]) for test in tests
+    ):
+        why = "A wider box or a longer search can find worse, so their worst cases do not compare."
+        yield ["The stress tests differ in their box or their length."], why
     if unfinished := sum(not run.finished for run in section.runs):
         which = f"{unfinished} of {len(section.runs)} runs" if section.runs[1:] else "The run"
         why = (

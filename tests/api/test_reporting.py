@@ -23,6 +23,7 @@ from tailwise.files import write_json
 from tailwise.runs.stress import Effect
 
 HOSTILE = """<img src=x onerror="document.title='$x$'"><script>{{7*7}}&amp;日本"""
+QUICK_STRESS = {"box": {"g": (8, 12)}, "episodes": 4, "env_settings": {"max_episode_steps": 1}}
 CHROMIUM_FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-sync
 --disable-background-networking --disable-component-update --window-size=800,600 --dump-dom"""
 INSPECTOR = """<script>onload = () => document.body.textContent = JSON.stringify({
@@ -59,9 +60,9 @@ def page(sweep, tmp_path_factory):
     return tailwise.report([top / "driver", sweep], out, title=HOSTILE, episodes=512, replays=1)
 
 
-def test_a_stress_test_of_an_earlier_checkpoint_is_not_shown(page, tmp_path):
-    run = shutil.copytree(page.path.parent / "driver", tmp_path / "driver")
-    stored = json.loads((run / "stress.json").read_text())
+def test_a_stress_test_of_an_earlier_checkpoint_is_not_shown(tmp_path):
+    run = shutil.copytree(path_of("pretrained:highway-fast"), tmp_path / "driver")
+    stored = tailwise.stress("random", "Pendulum-v1", **QUICK_STRESS).summary()
     last = json.loads((run / "evaluation.json").read_text())["steps"]
     for steps, is_shown in ((last, True), (1024, False)):
         write_json(run / "stress.json", stored | {"steps": steps})

@@ -43,7 +43,9 @@ def test_stress_finds_worse_conditions_which_evaluate_meets_again(driver, tmp_pa
 
 
 def test_a_setting_that_is_a_whole_number_is_searched_in_whole_steps():
-    found = tailwise.stress("random", "deep-sea", box={"size": (2, 3)}, search_episodes=400)
+    found = tailwise.stress(
+        "random", "deep-sea", box={"size": (2, 3)}, search_episodes=400, episodes=4
+    )
     assert repr(found.settings) == "{'size': 3}"
 
 

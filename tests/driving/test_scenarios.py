@@ -108,6 +108,7 @@ def test_cars_may_start_side_by_side_in_different_lanes():
         ('road = "hihgway"', "my.toml: there is no road 'hihgway'. Did you mean 'highway'"),
         ("[scenario]\nego_lane = 5", "my.toml: setting scenario.ego_lane"),
         ('env = "merge"', "my.toml .* Pass it with --config"),
+        ("", "my.toml is empty"),
         ("[scenario", "my.toml is not valid TOML"),
     ],
 )

@@ -257,6 +257,8 @@ def _made(kind: type[Environment[Any]], settings: Mapping[str, Any]) -> Environm
 def _read_road(file: Path) -> Environment[Any]:
     """A scenario file: the name of a `road`, and any of that road's settings."""
     settings = read_toml(file)
+    if not settings:
+        raise InputError(f'{file} is empty. Name a road in it, as in road = "highway-fast".')
     if settings.keys() & {"env", "agent"}:
         raise InputError(
             f"{file} holds a command's settings, and is not a scenario file. Pass it with --config."

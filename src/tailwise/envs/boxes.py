@@ -81,7 +81,7 @@ def values_at(box: Box, points: np.ndarray) -> dict[str, Any]:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and abs(value) < math.inf
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _pulled_in(env: Environment[Any], box: Box, nominal: Mapping[str, Any]) -> Box:

@@ -40,7 +40,7 @@ def prepare_new(
     robust: bool | Mapping[str, Any] | Adversary = False,
 ) -> tuple[Record, Loop]:
     """Anything that cannot work is refused here, before a folder is made."""
-    adversary = None if robust is False else _adversary(robust, source)
+    adversary = None if robust in (False, None) else _adversary(robust, source)
     env = cleanup.enter_context(source.opened()) if isinstance(source, Foreign) else source
     is_box = isinstance(env.action_space, gymnasium.spaces.Box)
     chosen = agent_of(agent or DEFAULT_AGENTS["continuous" if is_box else "discrete"])

@@ -76,6 +76,8 @@ from .envs.tabular import MDPEnvironment as MDPEnvironment
 from .errors import InputError as InputError
 from .runs.evaluation import Evaluation as Evaluation
 from .runs.policy import Policy as Policy
+from .studies.findings import Reproduction as Reproduction
+from .studies.reproducing import reproduce as reproduce
 from .sweeps.results import Sweep as Sweep
 from .sweeps.results import Variant as Variant
 from .sweeps.sweeping import sweep as sweep

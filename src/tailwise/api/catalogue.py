@@ -50,5 +50,13 @@ PRESETS = {
 }
 """Further names for `--agent`: an agent with other settings than its defaults."""
 REFERENCE_POLICIES = ("random", "idle", "brake", "idm")
-STUDIES: dict[str, str] = {}
+STUDIES = {
+    "epistemic-risk": "tailwise.studies.epistemic_risk:study",
+    "inferential-induction": "tailwise.studies.inferential_induction:study",
+    "sentinel": "tailwise.studies.sentinel:study",
+    "bayesian-games": "tailwise.studies.bayesian_games:study",
+    "minimax-bayes": "tailwise.studies.minimax_bayes:study",
+    "model-transfer": "tailwise.studies.model_transfer:study",
+    "exploration": "tailwise.studies.exploration:study",
+}
 DEFAULT_AGENTS = {"discrete": "sentinel", "continuous": "sentinel-ac"}

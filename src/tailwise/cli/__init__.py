@@ -14,6 +14,7 @@ from tailwise.cli import (
     plan,
     replay,
     report,
+    reproduce,
     risk,
     solve,
     stress,
@@ -46,6 +47,7 @@ app.command("plan")(plan.plan)
 app.command("game")(game.game)
 app.command("minimax")(minimax.minimax)
 app.command("transfer")(transfer.transfer)
+app.command("reproduce")(reproduce.reproduce)
 app.command("list")(listing.list_names)
 
 

@@ -1,0 +1,1 @@
+"""The papers' experiments: a recipe for each, which ends in checks of its claims."""

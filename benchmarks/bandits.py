@@ -1,20 +1,15 @@
-"""Bandits: the speed of Thompson sampling beside MABWiser, and each rule's regret."""
+"""Bandits: the speed of Thompson sampling beside MABWiser."""
 
 import argparse
 import sys
 import time
 
 import numpy as np
-from measuring import calls_per_second, measure, print_heading, print_row, with_interval
+from measuring import calls_per_second, measure, print_heading, print_row
 
 from tailwise import bandits
 
 BERNOULLI, PULLS, SEED = bandits.Bandit(), 2000, 100
-PROBLEMS = {
-    "the default 10 Bernoulli arms": (BERNOULLI, "mean"),
-    "10 Gaussian arms": (bandits.Bandit(means=np.linspace(0, 1.8, 10), spreads=1), "mean"),
-    "3 Gaussian arms": (bandits.Bandit(means=(0, 0.5, 1), spreads=(0.3, 1, 2)), "cvar:0.1"),
-}
 
 
 def live_rate(select, update):
@@ -50,23 +45,8 @@ def speed():
     print(f"\nPeak memory with 1,000 runs: {peak:.2f} GB. Nothing is compiled.")
 
 
-def regret():
-    print_heading("arms", "risk", "random", "epsilon-greedy", "ucb", "thompson", "gittins, 0.99")
-    for name, (bandit, risk) in PROBLEMS.items():
-        rules = [bandits.EpsilonGreedyBandit(epsilon=1)]
-        rules += [
-            kind(risk=risk)
-            for kind in (bandits.EpsilonGreedyBandit, bandits.UCB, bandits.ThompsonSampling)
-        ]
-        rules += [bandits.Gittins(discount=0.99)] * (bandit.spreads is None)
-        curves = (
-            bandits.regret_curve(rule, bandit, pulls=PULLS, seed=SEED, risk=risk) for rule in rules
-        )
-        print_row(name, risk, *(with_interval(*curve.final, ",.0f") for curve in curves))
-
-
 def main():
-    parts = {"speed": speed, "simulation-alone": simulated_rate, "regret": regret}
+    parts = {"speed": speed, "simulation-alone": simulated_rate}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -11,20 +11,13 @@ import numpy as np
 from measuring import SEEDS, in_parallel, measure, print_heading, print_row, trained
 
 import tailwise
-from tailwise.api.tuning import tuned_settings
+from tailwise.studies.exploration import DITHERING
 
 MOST_EPISODES, SOLVED_BELOW = 10_000, 0.9
-DITHERING = {"exploration": {"kind": "epsilon-greedy", "persistence": 1}}
 DIVERS = {
     "`bootstrapped-dqn`": ("bootstrapped-dqn", {}, (10, 20, 30)),
-    "`dqn`, plain ε-greedy": ("dqn", DITHERING, (10, 20)),
-    "the same, with no hidden layer": (
-        "dqn",
-        tuned_settings(["deep-sea"], "bootstrapped-dqn")
-        | DITHERING
-        | {"prior_scale": 0, "double": True},
-        (10, 20, 30),
-    ),
+    "`dqn`, plain ε-greedy": ("dqn", {"exploration": DITHERING["exploration"]}, (10, 20)),
+    "the same, with no hidden layer": ("dqn", DITHERING, (10, 20, 30)),
 }
 FRESH_SEEDS = range(111, 116)
 IMAGE, BUFFERS = (84, 84, 4), (1024, 32_768)

@@ -1,4 +1,4 @@
-"""Random games, and slow, plain answers about them that share no code with the solvers."""
+"""Slow, plain answers about games, that share no code with the solvers."""
 
 import itertools
 import math
@@ -6,19 +6,7 @@ import math
 import numpy as np
 from scipy.optimize import linprog
 
-from tailwise.games import Game
-
-
-def random_game(seed, types=(3, 3), actions=(3, 3), states=None, common=False, discount=0.9):
-    """Uniform payoffs, and a prior and transitions that are uniform on the simplex."""
-    random = np.random.default_rng(seed)
-    prior = random.dirichlet(np.ones(math.prod(types))).reshape(types)
-    rewards = random.random((len(types), *types, *([states] if states else []), *actions))
-    if common:
-        rewards[1:] = rewards[0]
-    if not states:
-        return Game(prior, rewards)
-    return Game(prior, rewards, random.dirichlet(np.ones(states), (states, *actions)), 0, discount)
+from tailwise.studies.instances import random_game as random_game
 
 
 def utilities(game, policies):

@@ -2,17 +2,15 @@
 
 import argparse
 import collections
-import functools
 import resource
 import time
 
 import numpy as np
 from game_oracle import cvar_gain, random_game
-from measuring import print_heading, print_row, with_interval
+from measuring import print_heading, print_row
 
 from tailwise.games import Game, solve_games
-from tailwise.games.solving import LEARNERS, PATH
-from tailwise.risk import CVaR, Mean, estimate
+from tailwise.risk import CVaR, Mean
 
 OTHER_RISKS = (
     "worst",
@@ -23,7 +21,6 @@ OTHER_RISKS = (
     "var:0.3",
     "optimistic-cvar:0.3",
 )
-KINDS = ("common-payoff", "general-sum")
 FIRST_SEED = 1000
 """The tests, and the choice of the solvers' constants, use lower seeds."""
 
@@ -104,32 +101,8 @@ def matrix(count=1000, rounds=200):
     print_row("values of 100 zero-sum games", f"{np.abs(errors).max():.0e}")
 
 
-def stochastic(kind, count=20):
-    print_heading("method", "risk", "mean", "CVaR 0.25", "exploitability", f"solved of {count}")
-    shape = {"types": (2, 2), "actions": (2, 2), "states": 3, "common": kind == "common-payoff"}
-    games = [random_game(FIRST_SEED + seed, **shape) for seed in range(count)]
-    for method in (*LEARNERS, PATH):
-        for risk in (Mean(), CVaR(0.25)):
-            found = solve_games(games, risk, method=method)
-            columns = (
-                [s.means.mean() for s in found],
-                [
-                    CVaR(0.25)(s.utilities.reshape(2, -1), s.game.prior.ravel()).mean()
-                    for s in found
-                ],
-                [s.exploitability for s in found],
-            )
-            forms = zip(columns, (".2f", ".2f", ".3f"), strict=True)
-            cells = [with_interval(*estimate(Mean(), column), form) for column, form in forms]
-            converged = sum(s.status == "converged" for s in found)
-            lotteries = sum(s.lottery is not None for s in found)
-            more = f", and {lotteries} by lottery" if lotteries else ""
-            print_row(method, risk, *cells, f"{converged}{more}")
-
-
 def main():
     parts = {"one-shot": one_shot, "variety": variety, "sizes": sizes, "matrix": matrix}
-    parts |= {kind: functools.partial(stochastic, kind) for kind in KINDS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parts[parser.parse_args().part]()

@@ -1,7 +1,6 @@
-"""Minimax-Bayes: the experiments of Buening et al. (2023), with their time and memory."""
+"""Minimax-Bayes: the time and memory of the exact methods, and the infinite setting."""
 
 import argparse
-import functools
 import json
 import sys
 import tempfile
@@ -12,7 +11,7 @@ import numpy as np
 from measuring import TAILWISE, measure, print_heading, print_row, with_interval
 from scipy import stats
 
-from tailwise import minimax, planning
+from tailwise.studies.instances import random_models
 
 SEEDS = range(101, 106)
 """Nothing was tuned on these."""
@@ -21,56 +20,14 @@ CHAIN_REWARDS = [[0.4, 1.6]] * 4 + [[8.4, 3.6]]
 the time: on to the next state, where the last pays 10, or back to the first for 2."""
 
 
-def random_models(seed, models):
-    """The paper's: five states, three actions, and a reward for the first action in the last."""
-    transitions = np.random.RandomState(seed).exponential(1, (models, 5, 3, 5))
-    rewards = np.zeros((5, 3))
-    rewards[4, 0] = 1
-    return planning.from_arrays(transitions / transitions.sum(axis=-1, keepdims=True), rewards)
-
-
-def exact_regrets(policy):
-    """Those of a network, which draws nothing but its actions, over every history."""
-    states, actions, _ = policy.frame.labels
-
-    @functools.cache
-    def memory(history, state):
-        if not history:
-            return policy.first_memory(None)
-        before, action, reward = history[-1]
-        step = (states.index(before), actions.index(action), reward, states.index(state))
-        return policy.remember(memory(history[:-1], before), *step)
-
-    def rule(history, state):
-        shares = policy.probabilities(memory(history, state), len(history), states.index(state))
-        return dict(zip(actions, shares, strict=True))
-
-    return policy.problem.regrets(rule)
-
-
 def over_seeds(values, form):
     mean, margin = np.mean(values), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
     return with_interval(mean, (mean - margin, mean + margin), form)
 
 
-def figure():
-    problem = minimax.Problem.of(random_models(567, 2), 5)
-    print_heading("method", "worst regret", "prior of the first model", "gap")
-    for method in ("double-oracle", "cutting-planes"):
-        found = minimax.minimax_policy(problem, method)
-        print_row(method, f"{found.regret:.5f}", f"{found.prior[0]:.4f}", f"{found.gap:.0e}")
-    runs = [minimax.minimax_policy(problem, "descent-ascent", seed=seed) for seed in SEEDS]
-    worst = np.array([exact_regrets(run.policy).max() for run in runs])
-    prior, gap = over_seeds([run.prior[0] for run in runs], ".3f"), worst.max() - found.regret
-    print_row("descent-ascent", over_seeds(worst, ".4f"), prior, f"at most {gap:.4f}")
-    print_row("the uniform prior's best response", f"{found.uniform_regrets.max():.5f}", "", "")
-    dither = problem.regrets(lambda *_: dict.fromkeys("012", 1 / 3))
-    print_row("random actions", f"{dither.max():.5f}", "", "")
-
-
-def table():
+def speed():
     methods = ("double-oracle", "cutting-planes")
-    print_heading("seed", "minimax regret", "the uniform prior's best response", *methods)
+    print_heading("seed", *methods)
     for seed in SEEDS:
         mdp, cells = random_models(seed, 16), []
         places = np.nonzero(mdp.transitions)
@@ -86,7 +43,7 @@ def table():
                 run = measure(*TAILWISE, "minimax", file, *options)
                 found = json.loads(run.output)
                 cells.append(f"{found['gap']:.0e}, {run.seconds:.1f} s, {run.peak_gb:.2f} GB")
-        print_row(seed, f"{found['regret']:.4f}", f"{found['uniform_regret']:.4f}", *cells)
+        print_row(seed, *cells)
 
 
 def infinite_seed(seed):
@@ -136,18 +93,8 @@ def infinite():
     print(f"Peak memory: {max(run.peak_gb for run in measured):.2f} GB")
 
 
-def bandits():
-    print_heading("arms", "discount", "worst prior", "regret", "Beta(0.8, 0.8)", "Beta(1, 1)")
-    for arms, discount in [(2, 0.8), (2, 0.9), (2, 0.95), (5, 0.9)]:
-        successes, failures, regret = minimax.worst_beta_prior(arms, discount)
-        others = [minimax.bandit_regret([(size, size)] * arms, discount) for size in (0.8, 1)]
-        prior = f"Beta({successes:.2f}, {failures:.2f})"
-        print_row(arms, discount, prior, *(f"{value:.3f}" for value in (regret, *others)))
-
-
 def main():
-    parts = {"figure": figure, "table": table, "infinite": infinite, "bandits": bandits}
-    parts["infinite-seed"] = infinite_seed
+    parts = {"speed": speed, "infinite": infinite, "infinite-seed": infinite_seed}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("seed", nargs="?", help="for infinite-seed")

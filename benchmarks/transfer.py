@@ -25,6 +25,7 @@ from tailwise.planning.linear import LinearSystem, best_linear_policy, linear_va
 from tailwise.risk.intervals import estimate, proportion_interval
 from tailwise.runs.native_loop import NativeLoop
 from tailwise.runs.trials import learning_curves
+from tailwise.studies.instances import SLIPS
 from tailwise.tables import read_numbers
 from tailwise.transfer import Steps
 from tailwise.transfer.agent import MLEMTRL
@@ -36,12 +37,6 @@ from tailwise.transfer.trajectories import LinearSource
 SEED, TARGETS, DISCOUNT = 2000, 20, 0.99
 CHAIN_GROWTH, LINEAR_GROWTH = 0.02, 0.05
 """The tuned values of `replan_growth`."""
-SLIPS = [
-    (0.1, 0.1, 0.9, 0.9, 0.1),
-    (0.9, 0.1, 0.1, 0.9, 0.9),
-    (0.1, 0.9, 0.9, 0.1, 0.9),
-    (0.9, 0.9, 0.1, 0.1, 0.1),
-]
 
 
 def chains(random):

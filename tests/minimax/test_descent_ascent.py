@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from minimax import exact_regrets, random_models
 from model_sets import ragged
 
 from tailwise import InputError, minimax
 from tailwise.minimax import histories, sampled
 from tailwise.minimax.dirichlet import UnknownTransitions
+from tailwise.studies.instances import random_models
+from tailwise.studies.minimax_bayes import exact_regrets
 
 
 def test_the_papers_figure_4_is_met_within_its_margin():

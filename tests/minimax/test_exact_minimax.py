@@ -2,12 +2,12 @@ import itertools
 
 import numpy as np
 import pytest
-from minimax import random_models
 from model_sets import doors, least_regret, played, ragged
 
 from tailwise import InputError, minimax, planning
 from tailwise.minimax import Problem, histories
 from tailwise.minimax.exact import double_oracle, narrow
+from tailwise.studies.instances import random_models
 
 EXACT = ["double-oracle", "cutting-planes"]
 

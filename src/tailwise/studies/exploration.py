@@ -15,11 +15,14 @@ from tailwise.settings import class_path
 from tailwise.studies.drawing import Samples, draw_curves, draw_scores, panels
 from tailwise.studies.evidence import Check, lead, over_seeds, within
 from tailwise.studies.findings import Cell, Findings, Table
-from tailwise.studies.lab import FIRST_SEED, Lab, named
+from tailwise.studies.lab import FIRST_SEED, Lab, Variants, named
 
 ARMS = {
     "10 Bernoulli": (bandits.Bandit(), "mean"),
-    "10 Gaussian": (bandits.Bandit(means=tuple(np.linspace(0, 1.8, 10)), spreads=1), "mean"),
+    "10 Gaussian": (
+        bandits.Bandit(means=tuple(np.linspace(0, 1.8, 10)), spreads=(1,) * 10),
+        "mean",
+    ),
     "3 Gaussian, cvar:0.1": (bandits.Bandit(means=(0, 0.5, 1), spreads=(0.3, 1, 2)), "cvar:0.1"),
 }
 RULES: dict[str, bandits.BanditRule] = {
@@ -35,7 +38,7 @@ DITHERING = tuned_settings(["deep-sea"], "bootstrapped-dqn") | {
     "double": True,
 }
 """For `dqn`: plain ε-greedy, with the network and the settings that suit deep sea."""
-DIVERS = {
+DIVERS: Variants = {
     "bootstrapped-dqn": {"agent": "bootstrapped-dqn"},
     "epsilon-greedy dqn": {"agent": {"name": "dqn", **DITHERING}},
 }

@@ -10,7 +10,7 @@ from tailwise.risk import Mean
 from tailwise.studies.drawing import Samples, draw_curves, draw_scores, panels, pooled
 from tailwise.studies.evidence import Check, above, lead, over_seeds
 from tailwise.studies.findings import Cell, Findings, Table
-from tailwise.studies.lab import Lab, named
+from tailwise.studies.lab import Lab, Variants, named
 
 DISCOUNT, HORIZON, MODELS, DRAWS, BANDWIDTH = 0.99, 100, 10, 50, 0.01
 POLICY = np.tile([0.8, 0.2], (5, 1))
@@ -19,7 +19,7 @@ PUBLISHED_DISTANCES = {
     100: {"BBI": 16.41, "the mean MDP": 17.90},
     1000: {"BBI": 4.18, "the mean MDP": 4.27},
 }
-AGENTS = {"bbi": {"agent": "bbi", "agent.draws": DRAWS}, "psrl": {"agent": "psrl"}}
+AGENTS: Variants = {"bbi": {"agent": "bbi", "agent.draws": DRAWS}, "psrl": {"agent": "psrl"}}
 PUBLISHED_REWARDS = {
     "chain": {"bbi": 3.55, "psrl": 3.65},
     "double-loop": {"bbi": 0.40, "psrl": 0.40},

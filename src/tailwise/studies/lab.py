@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 FIRST_SEED = 101
 """Settings were tuned on lower ones."""
 Size = TypeVar("Size")
+Variants = Mapping[str, Mapping[str, Any]]
+"""The settings under each name."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +42,6 @@ class Lab:
         return result
 
 
-def named(variants: Mapping[str, Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """An axis of a grid, from the settings under each name."""
+def named(variants: Variants) -> list[dict[str, Any]]:
+    """As an axis of a grid."""
     return [{"name": name, **settings} for name, settings in variants.items()]

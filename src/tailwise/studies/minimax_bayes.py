@@ -39,7 +39,9 @@ def two_models(lab: Lab) -> Findings:
     uniform = minimax.bayes_optimal(problem)[1]
     dither = problem.regrets(lambda *_: dict.fromkeys(problem.mdp.labels.actions, 1 / 3))
     rows: list[list[Cell]] = [
-        *([name, f"{one.regret:.5f}", f"{one.prior[0]:.4f}"] for name, one in exact.items()),
+        [name, f"{one.regret:.5f}", f"{one.prior[0]:.4f}"] for name, one in exact.items()
+    ]
+    rows += [
         ["descent-ascent", over_seeds(worst), over_seeds([one.prior[0] for one in learned])],
         ["the best for a uniform prior", f"{uniform.max():.5f}", ""],
         ["random actions", f"{dither.max():.5f}", ""],

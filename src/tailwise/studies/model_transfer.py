@@ -9,13 +9,13 @@ from tailwise.studies.drawing import Samples, draw_curves, panels, pooled
 from tailwise.studies.evidence import Check, lead, over_seeds
 from tailwise.studies.findings import Cell, Findings, Table
 from tailwise.studies.instances import SLIPS
-from tailwise.studies.lab import Lab, named
+from tailwise.studies.lab import Lab, Variants, named
 from tailwise.transfer.agent import MLEMTRL
 
 TASKS = ("chain", "lqr")
 """Their tuned sources are the paper's chains, and four sets of springs."""
 NEVER = 10**9
-AGENTS = {
+AGENTS: Variants = {
     "mlemtrl": {"agent": "mlemtrl", "agent.assume": "hull"},
     "psrl": {"agent": "psrl"},
     "no data": {
@@ -77,9 +77,10 @@ def leaving_the_hull(lab: Lab) -> Findings:
     """Each seed has its own targets. A sweep would compile for each, so they are played here."""
     sources, seeds = [tailwise.Chain(slip=slip) for slip in SLIPS], lab.seeds(30, quick=2)
     targets = [chain for seed in seeds for chain in outwards(seed)]
+    transfer = MLEMTRL().replace(sources=sources)
     agents = {
-        "mlemtrl": MLEMTRL(sources=sources, assume="hull"),
-        "meta-algorithm": MLEMTRL(sources=sources),
+        "mlemtrl": transfer.replace(assume="hull"),
+        "meta-algorithm": transfer,
         "psrl": tailwise.PSRL(),
     }
     losses = {}

@@ -10,7 +10,7 @@ from tailwise.reports.plotting import NEUTRAL
 from tailwise.studies.drawing import Samples, draw_curves, draw_scores, panels
 from tailwise.studies.evidence import Check, lead, over_seeds, weakest
 from tailwise.studies.findings import Cell, Findings, Table
-from tailwise.studies.lab import Lab, named
+from tailwise.studies.lab import Lab, Variants, named
 
 ROAD = {"name": "highway-fast", "lanes": 5, "cars": 10, "duration": 40}
 PAPER = {"agent": "sentinel-paper", "tuned": False}
@@ -21,7 +21,7 @@ UA_DQN_PARTS = (
     *("risk", "epistemic_risk", "ftrl_rate", "exploration"),
 )
 """What makes UA-DQN itself. Its network and its training are the others'."""
-AGENTS = {
+AGENTS: Variants = {
     "categorical DQN": RISK_NEUTRAL | ONE_NETWORK,
     "UA-DQN": {f"agent.{part}": getattr(tailwise.UADQN(), part) for part in UA_DQN_PARTS},
     "neutral": RISK_NEUTRAL,
@@ -38,7 +38,7 @@ PUBLISHED = {
     "cvar_return": dict(zip(AGENTS, (19.50, 16.9, 20.88, 21.54, 24.16), strict=True)),
     "training_failures": dict(zip(AGENTS, (840.0, 1061.0, 617.0, 646.0, 341.0), strict=True)),
 }
-ENSEMBLES = {
+ENSEMBLES: Variants = {
     "K = 1": ONE_NETWORK,
     "K = 2": {"agent.members": 2},
     "K = 4": {},

@@ -59,7 +59,7 @@ def checks(kind: str, scores: Mapping[str, Samples]) -> list[Check]:
 
     def best_at(figure: str, risk: str) -> Check:
         ours, *theirs = (scores[figure][f"{name}, {risk}"] for name in ("dual-ascent", *RIVALS))
-        claim = f"{kind}: dual ascent has the highest objective under {risk}"
+        claim = f"{kind}: dual ascent is the best of the paper's methods under {risk}"
         return Check(claim, weakest(lead(ours, rival) for rival in theirs), "more")
 
     gains = (

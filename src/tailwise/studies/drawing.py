@@ -28,7 +28,7 @@ def draw_curves(
         (line,) = axes.plot(at, mean, label=name)
         axes.fill_between(at, mean - margin, mean + margin, color=line.get_color(), alpha=0.2, lw=0)
     dress(axes, title, across)
-    if at.max() >= 1000:
+    if at.max() >= 10_000:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(axis="y", color=GRID)
     axes.legend(frameon=False, fontsize=9)
@@ -46,6 +46,7 @@ def draw_scores(
             axes.plot(published[name], row, "x", color=WARNING, mew=2)
     name_rows(axes, list(scores))
     dress(axes, title, "seeds, mean and 95% interval" + "; × published" * bool(published))
+    axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="x", color=GRID)
 
 

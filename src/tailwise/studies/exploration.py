@@ -138,7 +138,7 @@ def maximisers(lab: Lab) -> Findings:
         "maximisers",
         {
             "env": class_path(Aim),
-            "steps": lab.size(8000, quick=640),
+            "steps": lab.size(32_000, quick=640),
             "seeds": lab.seeds(5, quick=1),
             "episodes": 256,
             "grid": {"env.controls": CONTROLS, "method": named(MAXIMISERS)},

@@ -1,5 +1,6 @@
 """The two kinds of panel that the studies draw."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +11,8 @@ from matplotlib.ticker import EngFormatter
 from tailwise.reports.plotting import CHOSEN, GRID, PALE, WARNING, dress, name_rows
 from tailwise.studies.evidence import margins
 
+STYLES = ("-", "--", ":", "-.")
+"""So that a curve shows through another that matches it."""
 Samples = Mapping[str, np.ndarray]
 """For each name, an array whose first axis is the seed."""
 
@@ -23,9 +26,9 @@ def draw_curves(
     axes: Axes, title: str, at: np.ndarray, curves: Samples, across: str = "steps"
 ) -> None:
     """The mean over seeds, in its 95% interval."""
-    for name, runs in curves.items():
+    for (name, runs), style in zip(curves.items(), itertools.cycle(STYLES)):
         mean, margin = runs.mean(axis=0), np.nan_to_num(margins(runs), posinf=0)
-        (line,) = axes.plot(at, mean, label=name)
+        (line,) = axes.plot(at, mean, style, label=name)
         axes.fill_between(at, mean - margin, mean + margin, color=line.get_color(), alpha=0.2, lw=0)
     dress(axes, title, across)
     if at.max() >= 10_000:

@@ -160,7 +160,7 @@ def maximisers(lab: Lab) -> Findings:
 def maximiser_checks(few: Samples, many: Samples) -> list[Check]:
     return [
         Check(
-            "With one control, sampling is as good as a learned maximiser",
+            "With one control, sampling is nearly as good as a learned maximiser",
             lead(few["sampled"], few["learned"]),
             "points more cost",
             within(2),

@@ -36,7 +36,7 @@ nav:
       - minimax-bayes.md
       - games.md
       - transfer.md
-  - Evidence: [benchmarks.md]
+  - Evidence: [benchmarks.md, reproducing.md]
   - Reference:
       - glossary.md
       - run-format.md

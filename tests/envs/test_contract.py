@@ -179,5 +179,5 @@ def test_one_kernel_steps_as_many_do(name):
     np.testing.assert_array_equal(one.failure, many.failure)
     assert many.failure.any()
     program = Programs(env, 2, AutoresetMode.NEXT_STEP)
-    words = program.begin.eval_shape(np.zeros(2, np.uint32))[0]
+    words = program.begin.eval_shape(np.zeros(2, np.uint32), np.zeros((2, 0), "f4"))[0]
     assert "xla_cpu_small_call" in program.step.lower(words, np.zeros((2, 2), "f4")).as_text()

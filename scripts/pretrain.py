@@ -13,7 +13,7 @@ from tailwise.api.pretrained import PREFIX
 from tailwise.runs.slimming import write_slim
 
 SOURCE = Path(__file__).parent.parent / "src" / "tailwise" / "pretrained"
-SEED = 0
+SEED = 101  # the first of the benchmarks' seeds
 
 
 def pack(run, into):

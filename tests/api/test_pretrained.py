@@ -89,7 +89,7 @@ def test_a_stress_test_is_not_saved_in_the_package(tmp_path, monkeypatch):
     monkeypatch.setattr(pretrained, "FOLDER", shutil.copytree(pretrained.FOLDER, tmp_path / "copy"))
     slim = pretrained.FOLDER / "highway-fast"
     (slim / "stress.json").unlink(missing_ok=True)
-    found = tailwise.stress("pretrained:highway-fast", search_episodes=256, episodes=256)
+    found = tailwise.stress("pretrained:highway-fast", search_episodes=512, episodes=256)
     assert found.path is None
     assert not (slim / "stress.json").exists()
 

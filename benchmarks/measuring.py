@@ -19,15 +19,15 @@ class Measured(NamedTuple):
     peak_gb: float
 
 
-def measure(*command, cores=None):
-    """Run a command from start to finish, with an empty compilation cache."""
-    with tempfile.TemporaryDirectory() as cache:
+def measure(*command, cores=None, cache=None):
+    """Run a command from start to finish, with an empty compilation cache unless given one."""
+    with tempfile.TemporaryDirectory() as empty:
         started = time.perf_counter()
         process = subprocess.Popen(
             list(map(str, command)),
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache},
+            env=os.environ | {"JAX_COMPILATION_CACHE_DIR": cache or empty},
             preexec_fn=(lambda: os.sched_setaffinity(0, cores)) if cores else None,
         )
         output = process.stdout.read()

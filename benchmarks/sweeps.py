@@ -1,6 +1,6 @@
 """Sweeps: the gain from a second core, and what survives a kill.
 
-python benchmarks/sweeps.py [speed] [restarts] [kills]
+python benchmarks/sweeps.py [speed] [warm] [restarts] [kills]
 """
 
 import contextlib
@@ -58,17 +58,27 @@ def wait_until(condition, process):
         time.sleep(0.005)
 
 
-def speed():
-    """Whole commands, each from an empty compilation cache."""
+def speed(cache=None):
+    """Whole commands, each from an empty compilation cache unless given one."""
     file = written("speed.toml", f"{ROAD}steps = 500_000\nseeds = 8")
-    cores = sorted(os.sched_getaffinity(0))
+    cores, name = sorted(os.sched_getaffinity(0)), "warm" if cache else "cold"
     one, two = (
-        measure(*TAILWISE, "sweep", file, "--out", f"cores-{count}", cores=cores[:count])
+        measure(
+            *TAILWISE, "sweep", file, "--out", f"{name}-{count}", cores=cores[:count], cache=cache
+        )
         for count in (1, 2)
     )
     print_heading("8 runs", "one core, s", "two cores, s", "ratio", "equal checkpoints")
     times = f"{one.seconds:.1f}", f"{two.seconds:.1f}", f"{one.seconds / two.seconds:.2f}"
-    print_row("500,000 steps", *times, matches("cores-2", "cores-1"))
+    print_row("500,000 steps", *times, matches(f"{name}-2", f"{name}-1"))
+
+
+def warm():
+    """The same after a sweep of another seed, which leaves its programs compiled."""
+    cache = str(Path("compiled").absolute())
+    first = written("first.toml", f"{ROAD}steps = 500_000\nseeds = [1]")
+    measure(*TAILWISE, "sweep", first, "--out", "first", cache=cache)
+    speed(cache)
 
 
 def restarts():
@@ -154,5 +164,6 @@ if __name__ == "__main__":
         os.chdir(scratch)
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(scratch, "compiled"))
         os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-        for part in sys.argv[1:] or ["speed", "restarts", "kills"]:
-            {"speed": speed, "restarts": restarts, "kills": kills}[part]()
+        parts = {"speed": speed, "warm": warm, "restarts": restarts, "kills": kills}
+        for part in sys.argv[1:] or parts:
+            parts[part]()

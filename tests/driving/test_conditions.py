@@ -44,7 +44,7 @@ def test_sensors_err_as_stated_and_only_about_other_cars():
     errors = (noised - truth) * [1, 200, 12, 80, 80]
     np.testing.assert_allclose(errors[:, 1:4].std(axis=(0, 1)), [0, 0.2, 0.2, 2, 2], rtol=0.03)
     assert not errors[:, 0].any()
-    assert thinned[:, 1:, 0].mean() == pytest.approx(0.75, abs=0.015)
+    assert thinned[:, 1:4, 0].mean() == pytest.approx(0.75, abs=0.015)
     np.testing.assert_array_equal(thinned[:, 0], truth[:, 0])
 
 

@@ -33,6 +33,7 @@ Fallback = Annotated[
     bool | None,
     typer.Option("--fallback", help="Hand over to the autopilot where the members disagree."),
 ]
+Seed = Annotated[int | None, typer.Option(help="0 by default.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Changes = Annotated[
     list[str] | None,

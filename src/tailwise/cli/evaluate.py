@@ -1,9 +1,5 @@
 """`tailwise evaluate`."""
 
-from typing import Annotated
-
-import typer
-
 from tailwise.cli import common
 
 
@@ -14,7 +10,7 @@ def evaluate(
     fallback: common.Fallback = None,
     failure: common.Failure = None,
     encoder: common.Encoder = None,
-    seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
+    seed: common.Seed = None,
     changes: common.Changes = None,
     config: common.Config = None,
     json: common.Json = False,

@@ -28,7 +28,7 @@ def stress(
     ] = None,
     failure: common.Failure = None,
     encoder: common.Encoder = None,
-    seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
+    seed: common.Seed = None,
     changes: common.Changes = None,
     config: common.Config = None,
     json: common.Json = False,

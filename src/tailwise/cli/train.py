@@ -44,7 +44,7 @@ def train(
         typer.Option("--robust", help="On a road: train against an adversary of the conditions."),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Transitions to learn from.")] = None,
-    seed: Annotated[int | None, typer.Option(help="0 by default.")] = None,
+    seed: common.Seed = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new folder; runs/ENV-N by default.")
     ] = None,

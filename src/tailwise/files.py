@@ -78,14 +78,3 @@ def read_saved(path: str | Path, newest: int, what: str, build: Callable[[Any], 
 def write_json(path: Path, content: Any) -> None:
     with replacing(path) as partial:
         partial.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
-
-
-def use_compilation_cache() -> None:
-    """Keep compiled programs in the user's cache folder. Call it before JAX is imported."""
-    import platformdirs
-
-    folder = platformdirs.user_cache_path("tailwise") / "compiled"
-    with contextlib.suppress(OSError):  # with no cache folder, it just compiles each time
-        folder.mkdir(parents=True, exist_ok=True)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -13,8 +13,8 @@ from safetensors.numpy import load_file, save_file
 import tailwise
 from tailwise import InputError
 from tailwise.api import pretrained
-from tailwise.api.evaluating import Match, Played
 from tailwise.api.loading import folder_of
+from tailwise.api.matches import Match, Played
 from tailwise.runs.evaluation import Episodes
 
 SCRIPT = runpy.run_path(Path(__file__).parents[2] / "scripts" / "pretrain.py")

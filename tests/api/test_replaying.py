@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import tailwise
 from tailwise import InputError
-from tailwise.api.evaluating import Match
+from tailwise.api.matches import Match
 from tailwise.api.replaying import Studio
 from tailwise.cli import app
 from tailwise.reports.video import canvas

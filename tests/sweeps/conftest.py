@@ -27,6 +27,6 @@ def in_this_process():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dispatch, "LocalPool", ThisProcess)
-        patch.setattr(worker, "use_compilation_cache", lambda: None)
+        patch.setattr(worker, "start_with", lambda _: None)
         patch.setattr(curves, "plot_learning_curve", lambda *_: NoPlot())
         yield

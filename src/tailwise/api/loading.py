@@ -13,7 +13,6 @@ from tailwise.runs.checkpoints import load_tree
 from tailwise.runs.fallback import saved_threshold
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Policy
-from tailwise.runs.slimming import essentials, is_slim
 
 
 def folder_of(run: str | Path) -> RunFolder:
@@ -24,7 +23,7 @@ def folder_of(run: str | Path) -> RunFolder:
 def writable_folder_of(run: str | Path) -> RunFolder:
     """The same, for a command that will change the run."""
     folder = folder_of(run)
-    if is_slim(folder):
+    if folder.is_slim():
         raise InputError(
             f"{run} is a pretrained driver, which holds only its policy, and cannot be resumed or "
             f"changed. Train your own with: tailwise train {folder.record().env.name}"
@@ -48,8 +47,6 @@ def load(
             f"tailwise train --resume {run}"
         )
     model, _ = jax.eval_shape(lambda: learner.init(record.task, jax.random.key(0)))
-    if is_slim(folder):
-        model = essentials(learner, record.task, model)
     stored, saved = load_tree(folder.checkpoint, {"model": model})
     folder.refuse_foreign(saved)
     return Policy(

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from tailwise.api.environments import Foreign
-from tailwise.api.evaluating import Match, episode_count
+from tailwise.api.matches import Match, episode_count
 from tailwise.api.outputs import check_destination
 from tailwise.api.resolving import from_module
 from tailwise.envs.failures import FailureTest

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.api.environments import Foreign, Source, source_of_run
-from tailwise.api.evaluating import episode_count
 from tailwise.api.gathering import gather
+from tailwise.api.matches import check_episodes, episode_count
 from tailwise.api.outputs import check_destination
 from tailwise.api.replaying import MOST_SHOWN
 from tailwise.api.surveying import Survey
@@ -19,7 +19,6 @@ from tailwise.reports.page.findings import findings_of
 from tailwise.reports.page.grouping import plain, sections_of
 from tailwise.reports.page.rendering import render_page
 from tailwise.reports.page.results import Reference, RunResult, Section
-from tailwise.reports.stress import checkpoint_steps
 
 MOST_EPISODES = 100_000
 
@@ -62,8 +61,7 @@ def report(
         on_progress: Called with a few words on what is being done.
     """
     check_whole("seed", seed, 0, 2**32 - 1)
-    if episodes is not None:
-        check_whole("episodes", episodes, 1, MOST_EPISODES)
+    check_episodes(episodes, MOST_EPISODES)
     check_whole("replays", replays, 0, MOST_SHOWN)
     path = Path(out)
     check_destination(path, (".html", ".htm"))
@@ -103,7 +101,7 @@ def report(
 
 
 def _drop_outdated_stress(run: RunResult) -> None:
-    if run.stress and 0 < (tested := run.stress.summary["steps"]) < checkpoint_steps(run.folder):
+    if run.stress and 0 < (tested := run.stress.summary["steps"]) < run.folder.checkpoint_steps():
         run.stress = None
         run.notes.append(
             f"Its stress test is of an earlier policy, at step {tested:,}, and is not used."

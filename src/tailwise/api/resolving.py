@@ -102,10 +102,8 @@ def from_module(name: str) -> Any:
         return None
     if module.endswith(".py"):
         raise InputError(f"name a module, not a file, as in {Path(module).stem}:{attribute}.")
-    if (
-        str(Path.cwd()) not in sys.path
-    ):  # it stays, since the module may import its neighbours later
-        sys.path.append(str(Path.cwd()))
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # it stays, since the module may import its neighbours later
     try:
         members = vars(pkgutil.resolve_name(f"{module}:"))
     except (ImportError, ValueError) as error:

@@ -11,8 +11,8 @@ import numpy as np
 
 from tailwise.api.catalogue import REFERENCE_POLICIES
 from tailwise.api.environments import Source, with_changes
-from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
 from tailwise.api.loading import folder_of
+from tailwise.api.matches import MOST_EPISODES, Match, reference_policies
 from tailwise.api.outputs import check_outputs, save_plot
 from tailwise.api.resolving import section
 from tailwise.driving.road import Driving
@@ -28,11 +28,10 @@ from tailwise.envs.failures import FailureTest
 from tailwise.envs.protocol import Environment
 from tailwise.errors import InputError, check_whole
 from tailwise.files import write_json
-from tailwise.reports.stress import FORMAT, checkpoint_steps, plot_stress
+from tailwise.reports.stress import FORMAT, plot_stress
 from tailwise.runs.evaluation import Episodes, Evaluation
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Predictor
-from tailwise.runs.slimming import is_slim
 from tailwise.runs.stress import LEVELS, Effect, Points, Trials, search
 
 BATCHED_EPISODES, SEPARATE_EPISODES = 40_960, 1600
@@ -114,7 +113,7 @@ def stress(
     match = Match.of(policy, env, seed, episodes, env_settings, failure, encoder, fallback)
     is_run = isinstance(policy, str | Path) and policy not in REFERENCE_POLICIES
     folder = folder_of(str(policy)) if is_run else None
-    steps = checkpoint_steps(folder) if folder else None  # now, since training may be going on
+    steps = folder.checkpoint_steps() if folder else None  # now, since training may be going on
     usual = plausible_box(match.source) if isinstance(match.source, Environment) else {}
     ranges, whole = _box_for(match.source, box, usual)
     batched = isinstance(match.source, Driving) and match.source.can_vary(ranges)
@@ -166,7 +165,7 @@ def stress(
         steps=steps,
     )
     is_standard = match.is_as_trained and not fallback and usual in ({}, ranges)
-    if folder and is_standard and not is_slim(folder):
+    if folder and is_standard and not folder.is_slim():
         result = _saved(result, folder)
     if plot:
         save_plot(plot_stress(result.summary()), plot)

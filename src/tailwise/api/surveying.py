@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tailwise.api.environments import Source
-from tailwise.api.evaluating import Match, reference_policies
 from tailwise.api.loading import load
+from tailwise.api.matches import Match, reference_policies
 from tailwise.api.replaying import Studio
 from tailwise.errors import InputError
 from tailwise.reports.page.results import Clip, Group, Reference, RunResult, Section

@@ -16,8 +16,8 @@ import jax
 from tailwise.agents.deep.off_policy import OffPolicy
 from tailwise.agents.protocol import Agent
 from tailwise.api.environments import Source, source_of, source_of_run
-from tailwise.api.evaluating import MOST_EPISODES, Match, reference_policies
 from tailwise.api.loading import writable_folder_of
+from tailwise.api.matches import Match, check_episodes, reference_policies
 from tailwise.api.preparing import prepare_again, prepare_new
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.api.tuning import tuned_notice
@@ -26,11 +26,10 @@ from tailwise.driving.adversary import Adversary, Contested
 from tailwise.envs.failures import FailureTest
 from tailwise.errors import InputError, check_whole
 from tailwise.files import replacing, write_json
-from tailwise.runs.checkpoints import load_tree
 from tailwise.runs.evaluation import Evaluation
 from tailwise.runs.fallback import Calibrating
 from tailwise.runs.folder import Record, RunFolder, current_versions
-from tailwise.runs.loop import Loop
+from tailwise.runs.loop import Loop, TrainingState
 from tailwise.runs.metrics import Row
 from tailwise.runs.policy import Policy
 from tailwise.runs.training import Training
@@ -131,8 +130,7 @@ def train(
             settings are printed to standard error.
     """
     check_whole("seed", seed, 0, 2**32 - 1)
-    if episodes is not None:
-        check_whole("episodes", episodes, 1, MOST_EPISODES)
+    check_episodes(episodes)
     source = source_of(env, env_settings, failure)
     with contextlib.ExitStack() as held, contextlib.ExitStack() as environments:
         record, loop = prepare_new(
@@ -168,6 +166,7 @@ def resume(
     is restored, and new episodes begin. `env`, `agent`, `encoder` and `failure` only supply what is
     your own code, and `env_settings` only the keywords that JSON could not hold.
     """
+    check_episodes(episodes)
     folder = writable_folder_of(run)
     record = folder.record()
     if changed := set(env_settings or {}) - set(record.env.inexact):
@@ -214,13 +213,13 @@ class _Sitting:
         if record.tuned and not self.on_progress:
             print(tuned_notice(record.tuned), file=sys.stderr)
         report(None, None)
-        model, rows = training.run(report)
+        state, rows = training.run(report)
+        model, prior = state.model, _prior(self.loop, state)
+        del state  # its replay memory would otherwise outlast the evaluation
         environments.close()
         policy, names = Policy(agent, record.task, model), reference_policies(self.source)
-        alone, can_fail = (
-            agent.environments == 1,
-            self.loop.can_fail or any(r.failures for r in rows),
-        )
+        alone = agent.environments == 1
+        can_fail = self.loop.can_fail or any(row.failures for row in rows)
         if getattr(agent, "failure_penalty", 0) and not can_fail:
             warnings.warn(
                 "nothing reported a failure, so failure_penalty did nothing.", stacklevel=3
@@ -244,7 +243,7 @@ class _Sitting:
             references=dict(zip(names, references, strict=True)),
             resumed_from=training.resumed_from,
             metrics=rows,
-            prior=self._prior(),
+            prior=prior,
         )
         if run.resumed_from < record.task.steps or not folder.evaluation.exists():
             write_json(folder.evaluation, run.summary())
@@ -254,14 +253,13 @@ class _Sitting:
             figure.savefig(partial)
         return run
 
-    def _prior(self) -> dict[str, dict[str, list[float]]] | None:
-        env = getattr(self.loop, "env", None)
-        if not isinstance(env, Contested):
-            return None
-        wanted = {"world.episodes.env.standing": self.loop.shapes.world.episodes.env.standing}
-        (standing,) = load_tree(self.folder.checkpoint, wanted)[0].values()
-        chances = env.prior(standing).tolist()
-        return {
-            key: {"levels": levels.round(6).tolist(), "probabilities": row}
-            for (key, levels), row in zip(env.levels.items(), chances, strict=True)
-        }
+
+def _prior(loop: Loop, state: TrainingState) -> dict[str, dict[str, list[float]]] | None:
+    env = getattr(loop, "env", None)
+    if not isinstance(env, Contested):
+        return None
+    chances = env.prior(state.world.episodes.env.standing).tolist()
+    return {
+        key: {"levels": levels.round(6).tolist(), "probabilities": row}
+        for (key, levels), row in zip(env.levels.items(), chances, strict=True)
+    }

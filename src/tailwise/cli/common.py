@@ -3,13 +3,11 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-
-from tailwise.files import use_compilation_cache as use_compilation_cache
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -87,6 +85,22 @@ def progress_bar() -> Iterator["Progress"]:
         ) as bar,
     ):
         yield bar
+
+
+@contextlib.contextmanager
+def counting(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar that is moved by telling it how much is done, and of what total."""
+    with progress_bar() as bar:
+        task = bar.add_task(label, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+@contextlib.contextmanager
+def narrating() -> Iterator[Callable[[str], None]]:
+    """A bar that is told what is being done."""
+    with progress_bar() as bar:
+        task = bar.add_task("loading", total=None)
+        yield lambda doing: bar.update(task, description=doing)
 
 
 def show(renderable: Any) -> None:

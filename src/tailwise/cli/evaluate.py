@@ -1,6 +1,7 @@
 """`tailwise evaluate`."""
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 
 def evaluate(
@@ -28,12 +29,9 @@ def evaluate(
         failure=failure,
         encoder=encoder,
     )
-    common.use_compilation_cache()
-    with common.progress_bar() as bar:
-        task = bar.add_task("evaluating", total=None)
-        scored = request.evaluate(
-            run, lambda done, total: bar.update(task, completed=done, total=total)
-        )
+    start_with("tailwise.api.evaluating")
+    with common.counting("evaluating") as count:
+        scored = request.evaluate(run, count)
     if json:
         common.show_json(scored.summary())
         return

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 
 def export(
@@ -15,7 +16,7 @@ def export(
     json: common.Json = False,
 ) -> None:
     """Write a policy as an ONNX model, which runs without JAX."""
-    common.use_compilation_cache()
+    start_with("tailwise.api.exporting")
     from tailwise.api import exporting
 
     path = exporting.export(run, out, encoder=encoder)

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 
 def game(
@@ -34,6 +35,7 @@ def game(
     json: common.Json = False,
 ) -> None:
     """Find an equilibrium of a Bayesian game, and measure its exploitability."""
+    start_with("tailwise.api.games")
     from tailwise.api.games import solve_game
 
     solution = solve_game(

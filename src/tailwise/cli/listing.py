@@ -5,7 +5,7 @@ from tailwise.cli import common
 
 
 def list_names(json: common.Json = False) -> None:
-    """List the built-in agents, environments, reference policies and pretrained drivers."""
+    """List the built-in agents, environments, reference policies, drivers and studies."""
     names = {
         "agents": [*catalogue.AGENTS, *catalogue.PRESETS],
         "environments": list(catalogue.ENVIRONMENTS),
@@ -17,5 +17,4 @@ def list_names(json: common.Json = False) -> None:
         common.show_json(names)
         return
     for kind, members in names.items():
-        if members:
-            print(f"{kind}: {', '.join(members)}")
+        print(f"{kind}: {', '.join(members)}")

@@ -7,6 +7,7 @@ import typer
 
 from tailwise.cli import common
 from tailwise.cli import planning_options as options
+from tailwise.process import start_with
 
 
 def minimax(
@@ -35,7 +36,7 @@ def minimax(
     json: common.Json = False,
 ) -> None:
     """Find the worst prior over several models, and the adaptive policy of least worst regret."""
-    common.use_compilation_cache()
+    start_with("tailwise.api.minimax")
     from tailwise.api.minimax import solve_minimax
 
     solution = solve_minimax(

@@ -7,6 +7,7 @@ import typer
 
 from tailwise.cli import common
 from tailwise.cli import planning_options as options
+from tailwise.process import start_with
 
 
 def plan(
@@ -31,6 +32,7 @@ def plan(
     json: common.Json = False,
 ) -> None:
     """Turn a log of transitions into a cautious policy, with an interval on its value."""
+    start_with("tailwise.api.planning")
     from tailwise.api import planning
 
     found = planning.plan(

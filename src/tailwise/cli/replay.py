@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 
 def replay(
@@ -30,18 +31,12 @@ def replay(
 
     options = {"env": env, "episodes": episodes, "seed": seed, "fallback": fallback}
     request = EvaluateRequest.read(config, changes, failure=failure, encoder=encoder, **options)
-    common.use_compilation_cache()
+    start_with("tailwise.api.replaying")
     from tailwise.api.replaying import replay
 
-    with common.progress_bar() as bar:
-        task = bar.add_task("loading", total=None)
+    with common.narrating() as tell:
         video = replay(
-            run,
-            out,
-            worst=worst,
-            seconds=seconds,
-            on_progress=lambda doing: bar.update(task, description=doing),
-            **request.keywords(),
+            run, out, worst=worst, seconds=seconds, on_progress=tell, **request.keywords()
         )
     if json:
         common.show_json(video.summary())

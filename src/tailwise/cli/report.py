@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 
 def report(
@@ -28,11 +29,10 @@ def report(
     json: common.Json = False,
 ) -> None:
     """Write one self-contained HTML page on a run or on several."""
-    common.use_compilation_cache()
+    start_with("tailwise.api.reporting")
     from tailwise.api.reporting import report
 
-    with common.progress_bar() as bar:
-        task = bar.add_task("loading", total=None)
+    with common.narrating() as tell:
         page = report(
             runs,
             out,
@@ -41,7 +41,7 @@ def report(
             episodes=episodes,
             seed=seed,
             replays=replays,
-            on_progress=lambda doing: bar.update(task, description=doing),
+            on_progress=tell,
         )
     if json:
         common.show_json(page.summary())

@@ -8,6 +8,7 @@ import typer
 from tailwise.api.catalogue import STUDIES
 from tailwise.cli import common
 from tailwise.cli.sweep import Workers, reporting
+from tailwise.process import start_with
 
 
 def reproduce(
@@ -20,7 +21,7 @@ def reproduce(
     json: common.Json = False,
 ) -> None:
     """Run a paper's experiments, and check its claims. Run it again to continue."""
-    common.use_compilation_cache()
+    start_with("tailwise.studies.reproducing")
     from tailwise.studies.reproducing import reproduce
 
     with reporting() as report:

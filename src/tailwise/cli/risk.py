@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 
 def risk(
@@ -18,6 +19,7 @@ def risk(
     json: common.Json = False,
 ) -> None:
     """Give the risk of a column of a table, with an interval."""
+    start_with("tailwise.api.column_risk")
     from tailwise.api.column_risk import column_risk
 
     found = column_risk(

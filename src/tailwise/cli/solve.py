@@ -7,6 +7,7 @@ import typer
 
 from tailwise.cli import common
 from tailwise.cli import planning_options as options
+from tailwise.process import start_with
 
 
 def solve(
@@ -31,6 +32,7 @@ def solve(
     json: common.Json = False,
 ) -> None:
     """Find the best policy for an MDP, or for several weighted models."""
+    start_with("tailwise.api.solving")
     from tailwise.api import solving
 
     solution = solving.solve(

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 
 def stress(
@@ -45,12 +46,9 @@ def stress(
         encoder=encoder,
         **options,
     )
-    common.use_compilation_cache()
-    with common.progress_bar() as bar:
-        task = bar.add_task("searching", total=None)
-        found = request.stress(
-            run, plot, lambda done, total: bar.update(task, completed=done, total=total)
-        )
+    start_with("tailwise.api.stressing")
+    with common.counting("searching") as count:
+        found = request.stress(run, plot, count)
     if json:
         common.show_json(found.summary())
         return

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tailwise.cli import common
+from tailwise.process import start_with
 
 if TYPE_CHECKING:
     from tailwise.sweeps.results import SweepProgress
@@ -30,6 +31,7 @@ def sweep(
     file: File, ray: Ray = None, workers: Workers = None, out: Out = None, json: common.Json = False
 ) -> None:
     """Train a grid of settings on several seeds. Run it again to continue."""
+    start_with("tailwise.sweeps.sweeping")
     from tailwise.reports.sweep_tables import variant_table
     from tailwise.sweeps.sweeping import sweep
 

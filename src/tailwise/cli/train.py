@@ -10,6 +10,7 @@ import typer
 
 from tailwise.cli import common
 from tailwise.errors import InputError
+from tailwise.process import start_with
 
 if TYPE_CHECKING:
     import rich.progress
@@ -82,7 +83,7 @@ def train(
         raise InputError("--resume continues with the run's own settings. Leave the others out.")
     supplied = {"env": env, "encoder": encoder, "episodes": episodes}
     request = None if resume else TrainRequest.read(config, changes, **supplied, **settings)
-    common.use_compilation_cache()
+    start_with("tailwise.api.training")
 
     with common.progress_bar() as bar:
         reporter = _Reporter(bar)

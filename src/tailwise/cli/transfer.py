@@ -7,6 +7,7 @@ import typer
 
 from tailwise.cli import common
 from tailwise.cli import planning_options as options
+from tailwise.process import start_with
 
 TRAJECTORIES = "Trajectory logs"
 
@@ -45,6 +46,7 @@ def transfer(
     json: common.Json = False,
 ) -> None:
     """Fit a new task's short log as a mixture of known tasks, and plan for it."""
+    start_with("tailwise.api.transferring")
     from tailwise.api import transferring
 
     found = transferring.transfer_model(

@@ -6,6 +6,7 @@ import shlex
 import typer
 
 from tailwise.cli import common, sweep
+from tailwise.process import start_with
 
 
 def tune(
@@ -16,6 +17,7 @@ def tune(
     json: common.Json = False,
 ) -> None:
     """Search for the best settings, and recheck them on new seeds. Run it again to continue."""
+    start_with("tailwise.sweeps.tuning")
     from tailwise.reports.sweep_tables import trial_table, variant_table
     from tailwise.sweeps.tuning import tune
 

@@ -7,11 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from rich.table import Table
 
-from tailwise.errors import InputError
 from tailwise.files import read_saved
 from tailwise.reports.tabulating import text_table
-from tailwise.runs.checkpoints import load_tree
-from tailwise.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,14 +27,6 @@ def read_stress(path: Path) -> Summary:
         return {key: saved[key] for key in KEYS} | {"steps": int(saved.get("steps") or 0)}
 
     return read_saved(path, FORMAT, "a stress test", build)
-
-
-def checkpoint_steps(folder: RunFolder) -> int:
-    """What a test notes, to be told from that of a later policy. 0 if there is none to read."""
-    try:
-        return int(load_tree(folder.checkpoint, {})[1].get("steps", 0))
-    except InputError:
-        return 0
 
 
 def effects_table(summary: Summary) -> Table:

@@ -13,6 +13,8 @@ from tailwise.errors import InputError
 
 Tree = TypeVar("Tree")
 MEND = "Put the run's own back, or delete it to start again."
+SLIM = "slim"
+"""The key of the metadata that marks a checkpoint which has only what a policy reads."""
 
 
 def save_tree(path: Path, tree: Any, metadata: dict[str, str]) -> None:
@@ -38,9 +40,14 @@ def save_tree(path: Path, tree: Any, metadata: dict[str, str]) -> None:
 
 
 def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
-    """Read the arrays that `like` has places for, and no others; also the file's metadata."""
+    """Read the arrays that `like` has places for, and no others; also the file's metadata.
+
+    Those that a slim checkpoint leaves out are `None`.
+    """
 
     def read(place: Any, wanted: Any) -> Any:
+        if SLIM in metadata and _name(place) not in stored:
+            return None
         array = file.get_tensor(_name(place))
         found = jax.random.wrap_key_data(array) if _is_key(wanted) else array
         if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
@@ -53,7 +60,8 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
 
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
-            return jax.tree.map_with_path(read, like), file.metadata() or {}
+            metadata, stored = file.metadata() or {}, set(file.keys())
+            return jax.tree.map_with_path(read, like), metadata
     except safetensors.SafetensorError as error:
         raise InputError(
             f"{path} is damaged, or does not belong to this run: {error}. {MEND}"

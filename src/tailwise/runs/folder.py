@@ -16,7 +16,7 @@ from tailwise.agents.protocol import Task
 from tailwise.driving.adversary import Adversary
 from tailwise.errors import InputError
 from tailwise.files import make_folder, partial_of, read_saved, write_json, writing
-from tailwise.runs.checkpoints import MEND
+from tailwise.runs.checkpoints import MEND, SLIM, load_tree
 from tailwise.settings import Settings
 
 FORMAT = 1
@@ -121,12 +121,25 @@ class RunFolder:
                 f"or other settings. {MEND}"
             )
 
+    def is_slim(self) -> bool:
+        return SLIM in self._checkpoint_metadata()
+
+    def checkpoint_steps(self) -> int:
+        """0 if there is no checkpoint to read."""
+        return int(self._checkpoint_metadata().get("steps", 0))
+
     def is_finished(self) -> bool:
         """Whether it was evaluated after its last step, and not after an early stop."""
         try:
             return json.loads(self.evaluation.read_bytes())["steps"] == self.record().task.steps
         except (OSError, ValueError, LookupError, TypeError):
             return False
+
+    def _checkpoint_metadata(self) -> dict[str, str]:
+        try:
+            return load_tree(self.checkpoint, {})[1]
+        except InputError:
+            return {}  # reading it in earnest will say what is wrong
 
     def _refuse_if_used(self) -> None:
         if self.record_file.exists():

@@ -9,15 +9,14 @@ import jax
 import numpy as np
 
 from tailwise.agents.protocol import Agent, Situation, Task
-from tailwise.compiled import for_xla
 from tailwise.errors import InputError
 from tailwise.files import replacing, write_json
-from tailwise.runs.checkpoints import load_tree, save_tree
+from tailwise.runs.checkpoints import SLIM, load_tree, save_tree
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Policy
 
 
-def essentials(agent: Agent[Any, Any, Any], task: Task, model: Any) -> Any:
+def _essentials(agent: Agent[Any, Any, Any], task: Task, model: Any) -> Any:
     """The model, with `None` for each array that deciding, exploring and explaining never touch."""
 
     def use(model: Any, situation: Situation) -> Any:
@@ -26,19 +25,11 @@ def essentials(agent: Agent[Any, Any, Any], task: Task, model: Any) -> Any:
         return told, agent.act(task, model, situation, jax.random.key(0))
 
     mood = np.zeros((1, agent.mood_size(task)), np.float32)
-    with for_xla(False):  # which is quicker to trace
-        traced = jax.make_jaxpr(use)(model, Situation(task.blank(1), np.ones(1, bool), mood, 1.0))  # type: ignore[arg-type]
+    traced = jax.make_jaxpr(use)(model, Situation(task.blank(1), np.ones(1, bool), mood, 1.0))  # type: ignore[arg-type]
     jaxpr = traced.jaxpr
     read = {id(x) for x in jaxpr.outvars} | {id(x) for step in jaxpr.eqns for x in step.invars}
     variables = iter(jaxpr.invars)
     return jax.tree.map(lambda array: array if id(next(variables)) in read else None, model)
-
-
-def is_slim(folder: RunFolder) -> bool:
-    try:
-        return "slim" in load_tree(folder.checkpoint, {})[1]
-    except InputError:
-        return False  # reading it in earnest will say what is wrong
 
 
 def write_slim(run: RunFolder, policy: Policy, out: Path, name: str) -> None:
@@ -52,6 +43,6 @@ def write_slim(run: RunFolder, policy: Policy, out: Path, name: str) -> None:
     for file in filter(Path.exists, [run.record_file, run.metrics, run.fallback, run.stress]):
         shutil.copyfile(file, out / file.name)
     write_json(slim.evaluation, summary | {"path": name})
-    kept = {"model": essentials(policy.agent, policy.task, policy.model)}
+    kept = {"model": _essentials(policy.agent, policy.task, policy.model)}
     with replacing(slim.checkpoint) as partial:
-        save_tree(partial, kept, {"steps": saved["steps"], "run": saved["run"], "slim": "true"})
+        save_tree(partial, kept, {"steps": saved["steps"], "run": saved["run"], SLIM: "true"})

@@ -53,14 +53,13 @@ class Training:
         """End this sitting at a row of metrics, as if it were the end of training."""
         self._stop.set()
 
-    def run(self, on_row: OnRow) -> tuple[Any, list[Row]]:
-        """The final model, and every row of metrics."""
+    def run(self, on_row: OnRow) -> tuple[TrainingState, list[Row]]:
+        """The final state, and every row of metrics."""
         self._began = time.monotonic()
         with advancing(self.loop) as self._play_rounds:
             state, rows = self._restore()
             log = MetricsLog(self.folder, rows)
-            state = self._train(state, log, on_row)
-        return state.model, log.rows
+            return self._train(state, log, on_row), log.rows
 
     def _restore(self) -> tuple[TrainingState, int]:
         if not self.folder.checkpoint.exists():

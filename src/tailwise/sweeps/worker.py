@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from tailwise.errors import InputError
-from tailwise.files import use_compilation_cache
+from tailwise.process import start_with
 
 ONE_THREAD = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 """The environment of every worker. A run's last bits depend on its thread count."""
@@ -32,7 +32,7 @@ def question(function: Callable[[Any], Any], argument: Any) -> bytes:
 
 def answer(asked: bytes) -> bytes:
     """The call is unpickled here, so that JAX is imported only once it has a cache."""
-    use_compilation_cache()
+    start_with("tailwise.api.training")
     with warnings.catch_warnings(record=True) as warned:
         # Another worker may be half way through writing an entry. It is then compiled here too.
         warnings.filterwarnings("ignore", "Error reading persistent compilation cache")

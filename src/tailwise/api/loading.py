@@ -1,11 +1,12 @@
 """`load`: a policy from a run folder, or a pretrained driver."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
 import jax
 
-from tailwise.agents.protocol import Agent
+from tailwise.agents.protocol import Agent, Task
 from tailwise.api.pretrained import path_of
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.errors import InputError
@@ -46,9 +47,14 @@ def load(
             f"{run} has no checkpoint yet. If its training has stopped, continue it with: "
             f"tailwise train --resume {run}"
         )
-    model, _ = jax.eval_shape(lambda: learner.init(record.task, jax.random.key(0)))
-    stored, saved = load_tree(folder.checkpoint, {"model": model})
+    stored, saved = load_tree(folder.checkpoint, {"model": _model_shapes(learner, record.task)})
     folder.refuse_foreign(saved)
     return Policy(
         learner, record.task, stored["model"], saved_threshold(folder, int(saved["steps"]))
     )
+
+
+@functools.lru_cache(maxsize=32)
+def _model_shapes(agent: Agent[Any, Any, Any], task: Task) -> Any:
+    """Tracing takes far longer than reading, and a report loads many runs of one kind."""
+    return jax.eval_shape(lambda: agent.init(task, jax.random.key(0))[0])

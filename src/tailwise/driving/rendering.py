@@ -1,5 +1,6 @@
 """Roads from above, as pictures. The ego car drives to the right."""
 
+import cmath
 from collections.abc import Iterable
 
 import numpy as np
@@ -28,17 +29,19 @@ class Canvas:
         self._corner, self._scale = complex(left, top), PIXELS_PER_METRE * SMOOTHING
         size = round(VIEW * self._scale), round((bottom - top) * self._scale)
         self._image = Image.new("RGB", size, GRASS)
-        self._draw = ImageDraw.Draw(self._image, "RGBA")
+        self._opaque, self._blending = (ImageDraw.Draw(self._image, m) for m in ("RGB", "RGBA"))
 
     def shape(self, corners: Iterable[complex], colour: str) -> None:
-        points = (np.array(corners) - self._corner) * self._scale
-        self._draw.polygon(list(zip(points.real, points.imag, strict=True)), fill=colour)
+        points = [(corner - self._corner) * self._scale for corner in corners]
+        draw = self._opaque if len(colour) == len("#rrggbb") else self._blending
+        draw.polygon([(point.real, point.imag) for point in points], fill=colour)
 
     def box(
         self, centre: complex, length: float, width: float, colour: str, heading: float = 0
     ) -> None:
-        corners = (np.array([1, 1, -1, -1]) * length + np.array([1j, -1j, -1j, 1j]) * width) / 2
-        self.shape(centre + corners * np.exp(1j * heading), colour)
+        ahead, aside = cmath.rect(length / 2, heading), 1j * cmath.rect(width / 2, heading)
+        corners = ahead + aside, ahead - aside, -ahead - aside, aside - ahead
+        self.shape((centre + corner for corner in corners), colour)
 
     def strip(self, y: float, width: float, colour: str, start: float, end: float) -> None:
         """A band along the road."""
@@ -64,7 +67,7 @@ class Canvas:
             colour = CRASHED if cars.crashed[car] else EGO if cars.ego[car] else TRAFFIC
             opacity = FAINTLY if hidden[car] else ""
             self.box(centre, LENGTH, WIDTH, colour + opacity, heading)
-            windscreen = centre + 0.9 * np.exp(1j * heading)
+            windscreen = centre + cmath.rect(0.9, heading)
             self.box(windscreen, 0.8, WIDTH - 0.4, GLASS + opacity, heading)
 
     def picture(self) -> Picture:

@@ -2,7 +2,9 @@
 
 import functools
 import math
+import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -21,6 +23,13 @@ SMOOTH_RATE, HIGHEST_RATE = 25, 30
 """Pictures a second: what is aimed for between steps, and the rate above which some are dropped."""
 ROAD_ACTIONS = {(): tuple(action.name.lower() for action in Action), (2,): ("throttle", "steering")}
 """By the shape of an action."""
+Negative = Callable[[], Picture]
+"""A picture that takes little room until it is called for."""
+
+
+def compressed(picture: Picture) -> Negative:
+    pixels, shape = zlib.compress(picture.tobytes(), 1), picture.shape
+    return lambda: np.frombuffer(zlib.decompress(pixels), np.uint8).reshape(shape)
 
 
 class Camera(ABC):
@@ -54,7 +63,7 @@ class Camera(ABC):
     @abstractmethod
     def step(
         self, action: Any, inputs: dict[str, Any], *, filmed: bool
-    ) -> tuple[Stepped, list[Picture]]:
+    ) -> tuple[Stepped, list[Negative]]:
         """Take a step. If it is `filmed`, give its `moments`, from its start."""
 
 
@@ -84,22 +93,28 @@ class NativeCamera(Camera):
 
     def step(
         self, action: Any, inputs: dict[str, Any], *, filmed: bool
-    ) -> tuple[Stepped, list[Picture]]:
+    ) -> tuple[Stepped, list[Negative]]:
         pictures = self._during(action, inputs) if filmed else []
         self._envs.inputs = inputs
         return self.batch.advance(_repeated(action, self.batch.count)), pictures
 
-    def _during(self, action: Any, inputs: dict[str, Any]) -> list[Picture]:
+    def _during(self, action: Any, inputs: dict[str, Any]) -> list[Negative]:
         if self.moments == 1:
-            return [self.picture()]
+            return [compressed(self.picture())]
         state, key, place = self._envs.batch.upcoming(self.place)
-        size = self._envs.batch.programs.count
+        size, is_road = self._envs.batch.programs.count, isinstance(self._env, Driving)
+        if is_road:  # its physics has no chance, so the episode can move without its batch
+            state, place, size = jax.tree.map(lambda x: x[..., [place]], state), 0, 1
         action, inputs = jax.tree.map(lambda x: _repeated(x, size), (action, inputs))
         states = jax.device_get(_during(self._env, self.moments)(state, action, key, **inputs))
         if states is None:
-            return [self.picture()] * self.moments
+            return [compressed(self.picture())] * self.moments
+
+        def render(at: int) -> Picture:
+            return self._env.render(jax.tree.map(lambda x: x[at], states), place)
+
         return [
-            self._env.render(jax.tree.map(lambda x, at=at: x[at], states), place)
+            functools.partial(render, at) if is_road else compressed(render(at))
             for at in range(self.moments)
         ]
 
@@ -110,7 +125,7 @@ class ForeignCamera(Camera):
     def __init__(self, batch: ForeignBatch) -> None:
         self.batch, self._env = batch, batch.envs.envs[0]  # type: ignore[attr-defined]
         self.steps_per_second = self._env.metadata.get("render_fps") or HIGHEST_RATE
-        self._between: list[Picture] | None = None
+        self._between: list[Negative] | None = None
         batch.reset(0)
         self.picture()
         inner = self._env.unwrapped
@@ -139,15 +154,15 @@ class ForeignCamera(Camera):
 
     def step(
         self, action: Any, inputs: dict[str, Any], *, filmed: bool
-    ) -> tuple[Stepped, list[Picture]]:
-        self._between = pictures = [self.picture()] if filmed else []
+    ) -> tuple[Stepped, list[Negative]]:
+        self._between = pictures = [compressed(self.picture())] if filmed else []
         step = self.batch.advance(_repeated(action, 1))
         return step, (pictures + pictures[-1:] * self.moments)[: self.moments]
 
     def _capture_frame(self) -> None:
         """highway-env calls this between its physics steps."""
         if self._between:
-            self._between.append(self.picture())
+            self._between.append(compressed(self.picture()))
 
 
 def _repeated(value: Any, count: int) -> np.ndarray:

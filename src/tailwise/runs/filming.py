@@ -4,7 +4,6 @@ import collections
 import inspect
 import math
 import warnings
-import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +11,7 @@ import jax
 import numpy as np
 
 from tailwise.envs.foreign import Seen
-from tailwise.envs.sketch import Picture
-from tailwise.runs.cameras import Camera
+from tailwise.runs.cameras import Camera, Negative, compressed
 from tailwise.runs.evaluation import LONGEST_EPISODE
 from tailwise.runs.fallback import WithFallback
 from tailwise.runs.policy import Policy
@@ -32,22 +30,14 @@ class Decision(NamedTuple):
 
 
 class Shot(NamedTuple):
-    """A picture, kept compressed, and what the policy thought at the decision before it."""
+    """A picture, and what the policy thought at the decision before it."""
 
     steps: float
     """Since the episode began."""
-    shape: tuple[int, ...]
-    pixels: bytes
+    picture: Negative
     explanation: Any
     """`None` unless the policy is Tailwise's."""
     allowed: np.ndarray | None
-
-    @classmethod
-    def of(cls, steps: float, picture: Picture, explanation: Any, allowed: Any) -> "Shot":
-        return cls(steps, picture.shape, zlib.compress(picture.tobytes(), 1), explanation, allowed)
-
-    def picture(self) -> Picture:
-        return np.frombuffer(zlib.decompress(self.pixels), np.uint8).reshape(self.shape)
 
 
 class Film(NamedTuple):
@@ -84,12 +74,11 @@ def film(tape: Tape, camera: Camera, actor: Any, seconds: float) -> Film:
         kept = [m for m in range(camera.moments) if (at * camera.moments + m) % camera.stride == 0]
         filmed = bool(kept) and (at >= shown_from or not faithful)
         step, pictures = camera.step(action, inputs, filmed=filmed)
+        disagreement, thoughts = _thoughts(policy, seen)
         if filmed:
-            thoughts = _thoughts(policy, seen)
-            shots.extend(Shot.of(at + m / camera.moments, pictures[m], *thoughts) for m in kept)
+            shots.extend(Shot(at + m / camera.moments, pictures[m], *thoughts) for m in kept)
         figures = step.reward, step.reported("speed"), batch.failure(step), *step[2:4]
         reward, speed, failure, terminated, truncated = (float(x[camera.place]) for x in figures)
-        disagreement = float(policy.assess(*seen)[1][0]) if isinstance(policy, Policy) else 0.0
         handed_over = inputs.get("autopilot") or (has_fallback and policy.hands_over(disagreement))
         decisions.append(Decision(action, bool(handed_over), disagreement, reward, speed))
         failed |= failure > 0
@@ -105,7 +94,7 @@ def film(tape: Tape, camera: Camera, actor: Any, seconds: float) -> Film:
             "episode, and not the worst. Draw its chance from self.np_random.",
             stacklevel=2,
         )
-    ending = Shot.of(len(decisions), camera.picture(), *_thoughts(policy, seen))
+    ending = Shot(len(decisions), compressed(camera.picture()), *thoughts)
     threshold = policy.threshold if isinstance(policy, Policy) else None
     return Film(decisions, shots, ending, bool(terminated), failed, faithful, threshold)
 
@@ -122,7 +111,7 @@ def _decide(actor: Any, seen: Seen) -> Any:
     return actor.predict(seen.observation, deterministic=True, **given)[0][0]
 
 
-def _thoughts(policy: Any, seen: Seen) -> tuple[Any, Any]:
-    told = policy.explain(*seen) if isinstance(policy, Policy) else None
-    explanation, allowed = jax.tree.map(lambda x: x[0], (told, seen.allowed))
-    return explanation, allowed
+def _thoughts(policy: Any, seen: Seen) -> tuple[float, tuple[Any, Any]]:
+    """The disagreement, and what a shot keeps: the explanation and the action mask."""
+    told, disagreement = policy.review(*seen) if isinstance(policy, Policy) else (None, [0])
+    return float(disagreement[0]), jax.tree.map(lambda x: x[0], (told, seen.allowed))

@@ -86,11 +86,16 @@ class Policy:
 
     def explain(self, observation: Any, action_masks: Any = None) -> Any:
         """For each action: its return distribution, both risks, and the members' disagreement."""
+        return self.review(observation, action_masks)[0]
+
+    def review(self, observation: Any, action_masks: Any = None) -> tuple[Any, Any]:
+        """What `explain` gives, and the disagreement that `assess` gives, in one pass."""
         batch, single = self._checked(observation, action_masks)
         told, disagreement = self._in_pieces(self._explain, batch)
         if self.threshold is not None:
             told = told._replace(hand_over=self.hands_over(disagreement))
-        return jax.tree.map(lambda part: part[0], told) if single else told
+        found = told, disagreement
+        return jax.tree.map(lambda part: part[0], found) if single else found
 
     @functools.cached_property
     def _decide_one(self) -> Any:

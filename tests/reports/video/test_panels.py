@@ -17,7 +17,7 @@ SIZE, TWO = (480, 212), gymnasium.spaces.Discrete(2, start=-1)
 
 
 def film_of(explanation, decisions, threshold=None, allowed=None):
-    shot = Shot.of(0, np.zeros((2, 2, 3), np.uint8), explanation, allowed)
+    shot = Shot(0, lambda: np.zeros((2, 2, 3), np.uint8), explanation, allowed)
     return Film(decisions, [shot], shot, False, False, True, threshold)
 
 

@@ -54,7 +54,7 @@ class Replay:
 
     def __init__(self, film: Film, camera: Camera, title: str, name: str) -> None:
         self.film, self._camera = film, camera
-        self._layout = layout = Layout.around(*film.ending.shape[:2])
+        self._layout = layout = Layout.around(*film.ending.picture().shape[:2])
         actions = camera.batch.envs.single_action_space
         self._choices = ChoicesPanel(layout.choices[2:], film, actions, camera.action_names)
         self._timeline = TimelinePanel(layout.timeline[2:], film, camera.steps_per_second)

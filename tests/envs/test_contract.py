@@ -13,11 +13,11 @@ from gymnasium.vector.utils import batch_space
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from probes import Breaks, Forever, Match, SuddenOrLong
 
-from tailwise import InputError, Move
+from tailwise import HighwayFast, InputError, Move
 from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.environments import native_environment
 from tailwise.compiled import jit, one_kernel
-from tailwise.envs.batch import Programs
+from tailwise.envs.batch import _prepared
 from tailwise.envs.bridge import GymnasiumVectorEnv
 from tailwise.envs.tabular import TabularEnvironment
 
@@ -178,6 +178,24 @@ def test_one_kernel_steps_as_many_do(name):
     np.testing.assert_allclose(one.reward, many.reward, atol=1e-3)
     np.testing.assert_array_equal(one.failure, many.failure)
     assert many.failure.any()
-    program = Programs(env, 2, AutoresetMode.NEXT_STEP)
-    words = program.begin.eval_shape(np.zeros(2, np.uint32), np.zeros((2, 0), "f4"))[0]
+    begin, program = _prepared(env, 2, AutoresetMode.NEXT_STEP, ())
+    words = begin.eval_shape(np.zeros(2, np.uint32), np.zeros((2, 0), "f4"))[0]
     assert "xla_cpu_small_call" in program.step.lower(words, np.zeros((2, 2), "f4")).as_text()
+
+
+def test_roads_that_differ_in_conditions_share_their_programs_and_keep_their_own_values():
+    def first_reward(**settings):
+        envs = gymnasium.make_vec(ROAD, 2, cars=0, lanes=1, **settings)
+        envs.reset(seed=0)
+        return envs.step(np.ones(2, int))[1], envs.batch.programs
+
+    (usual, programs), (other, same) = first_reward(), first_reward(rewards={"collision": -2})
+    assert same is programs
+    np.testing.assert_allclose([usual[0], other[0]], [1.2 / 1.5, 2.2 / 2.5], rtol=1e-6)
+
+
+def test_a_road_of_your_own_may_read_its_conditions_from_its_settings():
+    class Own(HighwayFast):
+        pass
+
+    assert Own(density=1.1).dynamics.density == 1.1

@@ -138,6 +138,13 @@ class Driving(Environment[Road]):
     def steps_per_second(self) -> int:
         return self.decision_rate
 
+    @property
+    def dynamics(self) -> Self:
+        """Conditions are read from the state, unless by the user's own subclass."""
+        if not type(self).__module__.startswith("tailwise."):
+            return self
+        return self.model_copy(update=dict.fromkeys(self.condition_names))
+
     def conditions(self, count: int, changes: Mapping[str, Any] | None = None) -> Conditions:
         """This road's, for `count` episodes. `changes` have dotted keys, and are not validated.
 

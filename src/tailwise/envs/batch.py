@@ -37,17 +37,18 @@ class Held(NamedTuple):
 
 
 class Programs:
-    """The compiled functions for one environment, shard size and autoreset mode.
+    """The compiled functions that move a shard on, for one autoreset mode.
 
-    `varied` names the conditions that are given for each episode, on a road.
+    `tree` and `shapes` are those of what it holds.
     """
 
     def __init__(
-        self, env: Environment[Any], count: int, mode: AutoresetMode, varied: tuple[str, ...] = ()
+        self, env: Environment[Any], mode: AutoresetMode, tree: Any, shapes: tuple[Any, ...]
     ) -> None:
-        self.env, self.count, self.mode, self.varied = env, count, mode, varied
-        self.begin, self.restart = jit(self._begin), jit(self._restart)
-        self.step = jit(self._step, donate_argnums=0)
+        held = tree.unflatten(shapes)
+        self.env, self.count, self.mode = env, len(held.done), mode
+        self._packing = Packing(held, largest=math.inf)
+        self.restart, self.step = jit(self._restart), jit(self._step, donate_argnums=0)
         self.figures: tuple[str, ...] = ()
         """The names of the table's first columns, known once `step` has been traced."""
 
@@ -55,32 +56,14 @@ class Programs:
         """Works on NumPy and JAX arrays alike."""
         return self._packing.unpack([words])
 
-    @functools.cached_property
-    def _packing(self) -> Packing:
-        given = np.zeros(2, np.uint32), np.zeros((self.count, len(self.varied)), np.float32)
-        return Packing(jax.eval_shape(self._first, *given), largest=math.inf)
-
-    def _pack(self, held: Held) -> Array:
+    def pack(self, held: Held) -> Array:
         return self._packing.pack(held)[0]
-
-    def _first(self, seed: Array, values: Float[Array, "batch condition"]) -> Held:
-        first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
-        road: Any = self.env
-        changes = dict(zip(self.varied, values.T, strict=True))
-        conditions = [road.conditions(self.count, changes)] if changes else []
-        state = self.env.reset(first_key, self.count, *conditions)
-        return Held(state, jnp.zeros(self.count, bool), jax.random.key_data(key))
-
-    def _begin(self, seed: Array, values: Array) -> tuple[Array, Array]:
-        held = self._first(seed, values)
-        return self._pack(held), self.env.observe(held.state)
 
     def _restart(self, words: Array, mask: Array) -> tuple[Array, Array]:
         held, (key,) = self.unpack(words).with_keys(1)
         state = self.env.restart(held.state, mask, key)
-        return self._pack(held._replace(state=state, done=held.done & ~mask)), self.env.observe(
-            state
-        )
+        held = held._replace(state=state, done=held.done & ~mask)
+        return self.pack(held), self.env.observe(state)
 
     def _step(self, words: Array, controls: Float[Array, "batch control"]) -> tuple[Array, Array]:
         words, figures, shown = one_kernel(self._move)(words, controls)
@@ -108,10 +91,38 @@ class Programs:
             state = env.restart(state, outcome.done, restart_key)
         self.figures = tuple(outcome.figures())
         figures = jnp.stack(list(outcome.figures().values()), axis=1, dtype=jnp.float32)
-        return self._pack(held._replace(state=state, done=outcome.done)), figures, [state, *reached]
+        return self.pack(held._replace(state=state, done=outcome.done)), figures, [state, *reached]
 
 
 _programs = functools.lru_cache(maxsize=32)(Programs)
+
+
+@functools.lru_cache(maxsize=32)
+def _prepared(
+    env: Environment[Any], count: int, mode: AutoresetMode, varied: tuple[str, ...]
+) -> tuple[Any, Programs]:
+    """The function that begins a shard, and the rest, which roads share whatever their conditions.
+
+    `varied` names the conditions that are given for each episode.
+    """
+
+    @jax.jit  # so that it is traced once
+    def first(seed: Array, values: Float[Array, "batch condition"]) -> Held:
+        first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
+        road: Any = env
+        changes = dict(zip(varied, values.T, strict=True))
+        state = env.reset(first_key, count, *[road.conditions(count, changes)] if changes else [])
+        return Held(state, jnp.zeros(count, bool), jax.random.key_data(key))
+
+    def begin(seed: Array, values: Array) -> tuple[Array, Array]:
+        held = first(seed, values)
+        return programs.pack(held), env.observe(held.state)
+
+    given = np.zeros(2, np.uint32), np.zeros((count, len(varied)), np.float32)
+    shapes, tree = jax.tree.flatten(first.eval_shape(*given))
+    layout = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in shapes)
+    programs = _programs(env.dynamics, mode, tree, layout)
+    return jit(begin), programs
 
 
 class Batch:
@@ -124,28 +135,32 @@ class Batch:
         if count < 2 * SMALLEST_SHARD or jax.default_backend() != "cpu":
             shards = 1
         self.env, self.count, self.shards = env, count, shards
-        self.programs = _programs(env, math.ceil(count / shards), mode, varied)
+        self.shard_size, self._mode, self._varied = math.ceil(count / shards), mode, varied
         self._words: list[Array] = []
         self._cores = min(thread_count(), shards)
         self._helpers = ThreadPoolExecutor(max(self._cores - 1, 1), "tailwise")
 
+    @functools.cached_property
+    def programs(self) -> Programs:
+        return _prepared(self.env, self.shard_size, self._mode, self._varied)[1]
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle takes the episodes along, and makes its own programs and threads."""
         words = [np.array(shard) for shard in self._words]
-        made = self.env, self.count, self.programs.mode, self.programs.varied
+        made = self.env, self.count, self._mode, self._varied
         return Batch, made, {"_words": words}
 
     def reset(
         self, random: np.random.Generator, conditions: Mapping[str, np.ndarray] | None = None
     ) -> np.ndarray:
         """The first observations. On a road, each episode can be given its own `conditions`."""
-        given, size = conditions or {}, self.programs.count
-        if tuple(given) != self.programs.varied:
-            self.programs = _programs(self.env, size, self.programs.mode, tuple(given))
+        given, size = conditions or {}, self.shard_size
+        self._varied = tuple(given)
+        begin, self.programs = _prepared(self.env, size, self._mode, self._varied)
         values = np.array([*given.values()], np.float32).reshape(-1, self.count).T
         values = np.resize(values, (self.shards, size, len(given)))
         seeds = random.integers(2**32, size=(self.shards, 2), dtype=np.uint32)
-        begun = map(self.programs.begin, seeds, values)
+        begun = map(begin, seeds, values)
         self._words, observations = map(list, zip(*begun, strict=True))
         return np.concatenate(observations)[: self.count]
 
@@ -163,12 +178,12 @@ class Batch:
 
     def render(self) -> tuple[np.ndarray, ...]:
         states = [self.programs.unpack(np.asarray(words)).state for words in self._started()]
-        places = (divmod(index, self.programs.count) for index in range(self.count))
+        places = (divmod(index, self.shard_size) for index in range(self.count))
         return tuple(self.env.render(states[shard], index) for shard, index in places)
 
     def upcoming(self, index: int) -> tuple[Any, Array, int]:
         """The state of an episode's shard, the key of its next `advance`, and its place there."""
-        shard, place = divmod(index, self.programs.count)
+        shard, place = divmod(index, self.shard_size)
         held = self.programs.unpack(np.array(self._started()[shard]))
         return held.state, held.with_keys(2)[1][0], place
 
@@ -177,7 +192,7 @@ class Batch:
         if self.shards == 1:
             words[0], result = program(words[0], given)
             return np.array(result)
-        pieces = np.resize(given, (self.shards, self.programs.count, *given.shape[1:]))
+        pieces = np.resize(given, (self.shards, self.shard_size, *given.shape[1:]))
         results: list[Any] = [None] * self.shards
 
         def run_share(core: int) -> None:

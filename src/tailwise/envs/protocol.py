@@ -87,6 +87,11 @@ class Environment(Settings, Generic[State]):
         """What a policy that trains here is checked on."""
         return self
 
+    @property
+    def dynamics(self) -> "Environment[Any]":
+        """One that does with a state exactly what this one does, and can share its programs."""
+        return self
+
     def allowed(self, observation: Any) -> Bool[Array, "batch action"] | None:
         """Override it to mask discrete actions. It gets a NumPy or JAX batch of observations."""
         return None

@@ -102,7 +102,7 @@ class NativeCamera(Camera):
         if self.moments == 1:
             return [compressed(self.picture())]
         state, key, place = self._envs.batch.upcoming(self.place)
-        size, is_road = self._envs.batch.programs.count, isinstance(self._env, Driving)
+        size, is_road = self._envs.batch.shard_size, isinstance(self._env, Driving)
         if is_road:  # its physics has no chance, so the episode can move without its batch
             state, place, size = jax.tree.map(lambda x: x[..., [place]], state), 0, 1
         action, inputs = jax.tree.map(lambda x: _repeated(x, size), (action, inputs))

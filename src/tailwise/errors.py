@@ -7,6 +7,21 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
+OTHER_NAMES = {
+    "buffer_size": "replay_size",
+    "gamma": "discount",
+    "gradient_steps": "updates",
+    "learning_starts": "warm_up",
+    "n_envs": "environments",
+    "policy_kwargs": "network",
+    "total_timesteps": "steps",
+    "train_freq": "round_length",
+    "lanes_count": "lanes",
+    "vehicles_count": "cars",
+    "vehicles_density": "density",
+}
+"""Ours for those of Stable-Baselines3 and highway-env."""
+
 
 class InputError(ValueError):
     """Something the user gave is wrong. The message names it and says how to mend it."""
@@ -27,11 +42,14 @@ def suggestion(word: str, known: Iterable[str], otherwise: Iterable[str] = ()) -
 
     >>> suggestion("lanse", ["lanes", "cars"])
     "Did you mean 'lanes'?"
+    >>> suggestion("gamma", ["members", "discount"]), suggestion("DQN", ["c51", "dqn"])
+    ("Did you mean 'discount'?", "Did you mean 'dqn'?")
     >>> suggestion("wheels", ["lanes", "cars"])
     'Choose from: lanes, cars.'
     """
     names = list(known)
-    nearest = difflib.get_close_matches(word, names, n=1)
+    meant = [name for name in names if name.lower() == OTHER_NAMES.get(word, word.lower())]
+    nearest = meant or difflib.get_close_matches(word, names, n=1)
     choices = ", ".join(otherwise or names)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {choices}."
 

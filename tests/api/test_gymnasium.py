@@ -343,7 +343,7 @@ def test_no_failure_is_lost_in_an_untidy_info():
     scored = tailwise.evaluate("random", Sloppy, episodes=200, failure="info:cost")
     assert 50 < scored.failures == np.sum(scored.returns == 0)
     with pytest.warns(UserWarning, match="spelling"):
-        assert tailwise.evaluate("random", Sloppy, episodes=2, failure="info:cots").failures == 0
+        assert tailwise.evaluate("random", Sloppy, episodes=2, failure="info:cots").failures is None
 
 
 def test_a_run_keeps_its_keywords_and_survives_a_broken_simulator(tmp_path):

@@ -1,18 +1,23 @@
 """Stress tests and the fallback, on a short run of the default driver."""
 
+import functools
 import json
 import pickle
 import shutil
+from typing import ClassVar
 
 import gymnasium
 import numpy as np
+import pydantic
 import pytest
 from typer.testing import CliRunner
 
 import tailwise
 from tailwise import HighwayFast, InputError
 from tailwise.cli import app
+from tailwise.envs import batch
 from tailwise.envs.boxes import check_corners, plausible_box
+from tailwise.envs.varying import Varied
 from tailwise.runs.policy import FixedPolicy
 
 
@@ -40,6 +45,66 @@ def test_stress_finds_worse_conditions_which_evaluate_meets_again(driver, tmp_pa
         is None
     )
     assert (run / "stress.json").read_bytes() == saved
+
+
+class Slope(tailwise.EpisodicEnvironment):
+    """One step, which pays `-tilt`."""
+
+    observation_space: ClassVar = gymnasium.spaces.Box(0, 1, (1,))
+    action_space: ClassVar = gymnasium.spaces.Discrete(2)
+    tilt: float = 0.0
+
+    def begin(self, key):
+        return np.zeros(1, np.float32)
+
+    def move(self, state, action, key):
+        return tailwise.Move(state, -self.cost, True)
+
+    @functools.cached_property
+    def cost(self):
+        return self.tilt
+
+
+class Branching(Slope):
+    @property
+    def cost(self):
+        return self.tilt if self.tilt > 0 else 0.0
+
+
+class Deriving(Slope):
+    _cost: float = 0.0
+
+    @pydantic.model_validator(mode="after")
+    def _derive(self):
+        self._cost = self.tilt
+        return self
+
+    @property
+    def cost(self):
+        return self._cost
+
+
+def test_the_settings_of_a_native_environment_are_searched_with_one_compilation():
+    env, made = Slope(), batch._prepared.cache_info().misses
+    assert env.cost == 0  # which is now cached
+    found = tailwise.stress("random", env, box={"tilt": (0, 4)}, episodes=2)
+    assert found.settings == {"tilt": 4}
+    np.testing.assert_allclose(
+        found.effects["tilt"].mean_return, [-0.5, -1.5, -2.5, -3.5], atol=0.02
+    )
+    assert batch._prepared.cache_info().misses - made < 6  # of 112 points
+
+
+@pytest.mark.parametrize("env", [Branching(), Deriving()], ids=["branch", "validator"])
+def test_a_setting_that_python_reads_is_not_traced(env):
+    assert not Varied(env=env).serves({"tilt": (0, 4)})
+
+
+def test_a_driver_warns_of_observations_in_other_units(driver):
+    env = gymnasium.make("tailwise/highway-fast-v0", duration=1)
+    in_metres = gymnasium.wrappers.TransformObservation(env, lambda x: 200 * x, None)
+    with pytest.warns(UserWarning, match="between -1 and 1"):
+        tailwise.evaluate(driver.policy, in_metres, episodes=1)
 
 
 def test_a_setting_that_is_a_whole_number_is_searched_in_whole_steps():

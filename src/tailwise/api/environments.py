@@ -12,7 +12,15 @@ import gymnasium
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from tailwise.api.catalogue import ENVIRONMENTS
-from tailwise.api.resolving import built_in, described, from_module, name_of, rebuilt, section
+from tailwise.api.resolving import (
+    built_in,
+    described,
+    from_module,
+    module_name,
+    name_of,
+    rebuilt,
+    section,
+)
 from tailwise.driving.road import Driving
 from tailwise.envs.checks import check_environment
 from tailwise.envs.failures import Failure, FailureTest
@@ -25,6 +33,7 @@ from tailwise.settings import class_path, nest, read_toml
 
 FUNCTION = "function"
 """How a run stores a failure rule that is the user's own code."""
+MAKE_KEYS = {"config", "render_mode", "max_episode_steps"}
 Made = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 
@@ -59,13 +68,12 @@ class Foreign:
         try:
             made = maker(**self.settings) if maker else gymnasium.make(name, **self.settings)
         except gymnasium.error.UnregisteredEnv:
-            known = [*ENVIRONMENTS, *(id_ for id_ in gymnasium.registry if "tailwise/" not in id_)]
-            raise InputError(
-                f"there is no environment {name!r}. {suggestion(name, known, ENVIRONMENTS)} "
-                "If a package registers it, name that too, as in highway_env:highway-fast-v0."
-            ) from None
+            raise InputError(f"there is no environment {name!r}. {_other_names(name)}") from None
         except Exception as error:  # an environment may refuse its settings with any error
-            raise InputError(f"cannot make the environment {name}: {error!r}") from error
+            hint = ""
+            if str(name).startswith("highway_env:") and (loose := self.settings.keys() - MAKE_KEYS):
+                hint = f" highway-env takes its settings in config: env.config.{min(loose)}."
+            raise InputError(f"cannot make the environment {name}: {error!r}{hint}") from error
         if not isinstance(made, gymnasium.Env | VectorEnv):
             raise InputError(f"{name} gave {made!r:.80}, which is not a Gymnasium environment.")
         cleanup.callback(made.close)
@@ -192,8 +200,8 @@ def source_of_run(
         return source_of(rebuilt(stored, source, "--env"), settings, failure)
     if env is None and (stored.origin == "object" or ":" in stored.name):
         raise InputError(
-            f"this run was trained on {stored.name}, which Tailwise does not make on a file's "
-            "word. Name it with --env, or pass it as env=."
+            f"this run was trained on {stored.name}, and Tailwise runs no code because a file "
+            f"names it. If you trust that code, add --env {stored.name}, or pass it as env=."
         )
     if isinstance(env, str) and stored.origin == "name" and env != stored.name:
         raise InputError(f"this run was trained with {stored.name}, not {env}.")
@@ -220,6 +228,19 @@ def is_same(stored: NamedEnvironment, env: Any) -> bool:
     if stored.origin == "native":
         return isinstance(env, str) and ":" in env and env == stored.name
     return (_name(env) or "").rpartition(":")[2] == stored.name.rpartition(":")[2]
+
+
+def _other_names(name: str) -> str:
+    road, _, version = name.rpartition("-v")
+    if name.endswith(".py"):
+        return f"Name a class or a factory in that file, as in {module_name(name)}:MyEnv."
+    if version.isdigit() and road in ENVIRONMENTS and issubclass(built_in(road), Driving):
+        return f"highway-env's is highway_env:{name}, and Tailwise's own is {road}."
+    known = [*ENVIRONMENTS, *(id_ for id_ in gymnasium.registry if "tailwise/" not in id_)]
+    return (
+        f"{suggestion(name, known, ENVIRONMENTS)} "
+        "If a package registers it, name that too, as in highway_env:highway-fast-v0."
+    )
 
 
 def _name(maker: Any) -> str | None:

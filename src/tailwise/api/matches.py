@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -96,18 +96,9 @@ class Match:
         episodes: int | None = None,
         seed: int = 0,
         on_progress: Callable[[int, int], None] | None = None,
-        *,
-        can_fail: bool = False,
     ) -> Evaluation:
         count, report = episode_count(self.source, episodes), on_progress or (lambda *_: None)
-        played, rule, handed_over = self.play(count, seed, lambda done: report(done, count))
-        if rule and not can_fail and np.isnan(played.failed).all():
-            warnings.warn(
-                f"no step's info had the key of {rule}, so no episode counts as a failure. "
-                "Check its spelling.",
-                stacklevel=3,
-            )
-        return Evaluation.of(played, can_fail=can_fail or rule is not None, handed_over=handed_over)
+        return _scored([self.play(count, seed, lambda done: report(done, count))])[0]
 
     def play(
         self,
@@ -119,6 +110,8 @@ class Match:
         """On a road, `conditions` may give each episode its own."""
         with self.ready(count, seed) as (policy, batch):
             episodes = play_episodes(policy, batch, count, seed, on_progress, conditions)
+        if isinstance(self.policy, Policy) and isinstance(self.source, Foreign):
+            _warn_of_other_units(self.policy, batch.seen.observation)
         handed_over = policy.handed_over if isinstance(policy, WithFallback) else None
         return Played(episodes, batch.failure.spelling, handed_over)
 
@@ -139,6 +132,29 @@ class Match:
             if self.fallback is not False:
                 policy = WithFallback(policy, _backup(self.fallback, batch.envs))
             yield policy, batch
+
+
+def score_alike(
+    matches: Sequence[Match], episodes: int | None, *, can_fail: bool
+) -> list[Evaluation]:
+    """Policies on the same episodes of one environment."""
+    count = episode_count(matches[0].source, episodes)
+    return _scored([match.play(count, 0) for match in matches], can_fail=can_fail)
+
+
+def _scored(plays: list[Played], *, can_fail: bool = False) -> list[Evaluation]:
+    """If the environment told of failures to any of them, its silence to another means none."""
+    can_fail = can_fail or not all(np.isnan(played.episodes.failed).all() for played in plays)
+    if plays[0].rule and not can_fail:
+        warnings.warn(
+            f"no step's info had the key of {plays[0].rule}, so there is no failure rate. "
+            "Check its spelling, and have every step give it.",
+            stacklevel=4,
+        )
+    return [
+        Evaluation.of(played.episodes, can_fail=can_fail, handed_over=played.handed_over)
+        for played in plays
+    ]
 
 
 def check_episodes(episodes: int | None, most: int = MOST_EPISODES) -> None:
@@ -218,3 +234,13 @@ def _refuse_other_spaces(policy: Policy, batch: ForeignBatch) -> None:
     spaces = Spaces.of_gymnasium(envs.single_observation_space, envs.single_action_space)
     if not task.matches(spaces):
         raise InputError(f"the policy is for an {task}, but this environment has an {spaces}.")
+
+
+def _warn_of_other_units(policy: Policy, observation: Any) -> None:
+    """highway-env's observation space is the same whatever its numbers mean."""
+    if policy.task.observes_cars and np.abs(observation).max() > 1:
+        warnings.warn(
+            "the built-in roads give observations between -1 and 1, and these go beyond. With "
+            "highway-env, keep the defaults of Kinematics: normalised, and relative.",
+            stacklevel=5,
+        )

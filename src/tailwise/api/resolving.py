@@ -101,7 +101,7 @@ def from_module(name: str) -> Any:
     if not module:
         return None
     if module.endswith(".py"):
-        raise InputError(f"name a module, not a file, as in {Path(module).stem}:{attribute}.")
+        raise InputError(f"name a module, not a file, as in {module_name(module)}:{attribute}.")
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)  # it stays, since the module may import its neighbours later
     try:
@@ -114,6 +114,16 @@ def from_module(name: str) -> Any:
         own = [key for key, value in members.items() if callable(value) and key[0] != "_"]
         raise InputError(f"{module} has no {attribute!r}. {suggestion(attribute, own)}")
     return members[attribute]
+
+
+def module_name(file: str) -> str:
+    """As it is imported from the working folder, or else from its own.
+
+    >>> module_name("./envs/follow.py"), module_name("../follow.py")
+    ('envs.follow', 'follow')
+    """
+    parts = Path(file).with_suffix("").parts
+    return ".".join(parts if all(map(str.isidentifier, parts)) else parts[-1:])
 
 
 def _encoder_class(given: Any) -> type[Encoder]:

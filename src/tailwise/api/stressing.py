@@ -26,6 +26,7 @@ from tailwise.envs.boxes import (
 )
 from tailwise.envs.failures import FailureTest
 from tailwise.envs.protocol import Environment
+from tailwise.envs.varying import Varied
 from tailwise.errors import InputError, check_whole
 from tailwise.files import write_json
 from tailwise.reports.stress import FORMAT, plot_stress
@@ -117,6 +118,7 @@ def stress(
     usual = plausible_box(match.source) if isinstance(match.source, Environment) else {}
     ranges, whole = _box_for(match.source, box, usual)
     batched = isinstance(match.source, Driving) and match.source.can_vary(ranges)
+    apart, varying = _with_conditions(match, ranges, whole)
     default = BATCHED_EPISODES if batched else SEPARATE_EPISODES
     total, seed = default if search_episodes is None else search_episodes, int(seed)
     check_whole("search_episodes", total, FEWEST_EPISODES, MOST_EPISODES)
@@ -133,7 +135,7 @@ def stress(
         if batched:
             trials = _together(match, ranges, points, next(seeds), report)
         else:
-            trials = _apart(match, ranges, whole, points, next(seeds), report)
+            trials = _apart(apart, ranges, whole, varying, points, next(seeds), report)
         searched += len(trials.points)
         return trials
 
@@ -197,6 +199,16 @@ def _box_for(source: Source, given: Mapping[str, Any] | None, usual: Box) -> tup
     return box, whole_settings(source, box)
 
 
+def _with_conditions(match: Match, box: Box, whole: set[str]) -> tuple[Match, list[str]]:
+    """A match that takes some of the box's settings as conditions, with no new compilation."""
+    source = match.source
+    if isinstance(source, Driving):
+        return match, [key for key in box if source.can_vary([key])]
+    if isinstance(source, Environment) and not whole and Varied(env=source).serves(box):
+        return match.on(Varied(env=source)), list(box)
+    return match, []
+
+
 def _together(
     match: Match, box: Box, points: Points, seed: int, report: Callable[[int], None]
 ) -> Trials:
@@ -209,6 +221,7 @@ def _apart(
     match: Match,
     box: Box,
     whole: set[str],
+    varying: list[str],
     points: Points,
     seed: int,
     report: Callable[[int], None],
@@ -218,14 +231,11 @@ def _apart(
     ranks = points[:count].argsort(axis=0).argsort(axis=0)
     low, high = points.min(axis=0), points.max(axis=0)
     chosen, each, waves = low + (high - low) * (ranks + 0.5) / count, len(points) // count, []
-    source = match.source
-    varying = [key for key in box if isinstance(source, Driving) and source.can_vary([key])]
     for index, point in enumerate(chosen):
         values = values_at(box, point).items()
         settings = {key: round(value) if key in whole else float(value) for key, value in values}
-        # As conditions, they spare the road from being compiled again.
         conditions = {key: np.full(each, settings.pop(key)) for key in varying}
-        at_point = match.on(with_changes(source, settings))
+        at_point = match.on(with_changes(match.source, settings))
         waves.append(at_point.play(each, seed, conditions=conditions).episodes)
         report((index + 1) * each)
     played = Episodes(*map(np.concatenate, zip(*waves, strict=True)))

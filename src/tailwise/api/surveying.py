@@ -73,7 +73,7 @@ class Survey:
         with self._match(policy).ready(self.count, seed) as (actor, batch):
             played = play_taped(actor, batch, self.count, seed, watchers)
         has_failed = any(row.failures for run in runs for row in run.rows)
-        return Sample.of(played, seed, can_fail=has_failed or bool(runs[0].record.env.failure))
+        return Sample.of(played, seed, can_fail=has_failed)
 
     def _clip(self, group: Group) -> Clip:
         tapes = [(run.worst, run) for run in group.runs if run.worst]

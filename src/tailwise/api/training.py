@@ -17,7 +17,7 @@ from tailwise.agents.deep.off_policy import OffPolicy
 from tailwise.agents.protocol import Agent
 from tailwise.api.environments import Source, source_of, source_of_run
 from tailwise.api.loading import writable_folder_of
-from tailwise.api.matches import Match, check_episodes, reference_policies
+from tailwise.api.matches import Match, check_episodes, reference_policies, score_alike
 from tailwise.api.preparing import prepare_again, prepare_new
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.api.tuning import tuned_notice
@@ -230,9 +230,10 @@ class _Sitting:
         with ThreadPoolExecutor(1) as other_core:  # it imports Matplotlib while this one plays
             curves = other_core.submit(importlib.import_module, "tailwise.reports.curves")
             drivers: list[Any] = [watched or policy, *names]
-            evaluation, *references = (
-                Match(driver, self.source, alone=alone).score(self.episodes, can_fail=can_fail)
-                for driver in drivers
+            evaluation, *references = score_alike(
+                [Match(driver, self.source, alone=alone) for driver in drivers],
+                self.episodes,
+                can_fail=can_fail,
             )
         if watched:
             policy.threshold = watched.save(folder, rows[-1].steps)

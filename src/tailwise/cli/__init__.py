@@ -2,6 +2,8 @@
 
 import sys
 import warnings
+from collections.abc import Callable
+from typing import Annotated
 
 import typer
 
@@ -33,22 +35,43 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command("train")(train.train)
-app.command("evaluate")(evaluate.evaluate)
-app.command("stress")(stress.stress)
-app.command("replay")(replay.replay)
-app.command("report")(report.report)
-app.command("export")(export.export)
-app.command("sweep")(sweep.sweep)
-app.command("tune")(tune.tune)
-app.command("risk")(risk.risk)
-app.command("solve")(solve.solve)
-app.command("plan")(plan.plan)
-app.command("game")(game.game)
-app.command("minimax")(minimax.minimax)
-app.command("transfer")(transfer.transfer)
-app.command("reproduce")(reproduce.reproduce)
-app.command("list")(listing.list_names)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train.train,
+    "evaluate": evaluate.evaluate,
+    "stress": stress.stress,
+    "replay": replay.replay,
+    "report": report.report,
+    "export": export.export,
+    "sweep": sweep.sweep,
+    "tune": tune.tune,
+    "risk": risk.risk,
+    "solve": solve.solve,
+    "plan": plan.plan,
+    "game": game.game,
+    "minimax": minimax.minimax,
+    "transfer": transfer.transfer,
+    "reproduce": reproduce.reproduce,
+    "list": listing.list_names,
+}
+for name, command in COMMANDS.items():
+    app.command(name, short_help=command.__doc__)(command)  # whole, where Typer would cut it
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("tailwise"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ from tailwise.process import start_with
 def report(
     runs: Annotated[
         list[str],
-        typer.Argument(metavar="RUN...", help="Run folders, or folders with runs below them."),
+        typer.Argument(metavar="RUN", help="Run folders, or folders with runs below them."),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.html", help="The page to write.")],
     title: Annotated[str | None, typer.Option(help="By default, the environments' names.")] = None,

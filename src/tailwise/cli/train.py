@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import rich.progress
 
     from tailwise.api.training import Progress
+    from tailwise.runs.metrics import Row
 
 RISK_SETTINGS = ("risk", "epistemic_risk")
 
@@ -44,7 +45,9 @@ def train(
         bool | None,
         typer.Option("--robust", help="On a road: train against an adversary of the conditions."),
     ] = None,
-    steps: Annotated[int | None, typer.Option(help="Transitions to learn from.")] = None,
+    steps: Annotated[
+        float | None, typer.Option(metavar="N", help="Transitions to learn from, such as 2e5.")
+    ] = None,
     seed: common.Seed = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new folder; runs/ENV-N by default.")
@@ -80,7 +83,10 @@ def train(
         "robust": robust,
     }
     if resume and (changes or config or any(value is not None for value in settings.values())):
-        raise InputError("--resume continues with the run's own settings. Leave the others out.")
+        raise InputError(
+            "--resume continues with the run's own settings, its length included. "
+            "Leave the others out."
+        )
     supplied = {"env": env, "encoder": encoder, "episodes": episodes}
     request = None if resume else TrainRequest.read(config, changes, **supplied, **settings)
     start_with("tailwise.api.training")
@@ -126,7 +132,7 @@ class _Reporter:
     def __init__(self, bar: "rich.progress.Progress") -> None:
         self.bar, self.task = bar, bar.add_task("compiling", total=None)
         self.path: Path | None = None
-        self.tenths, self.greedy = 0, ""
+        self.tenths, self.greedy, self.rows = 0, "", list["Row"]()
 
     def __call__(self, progress: "Progress") -> None:
         self.path, row = progress.path, progress.latest
@@ -140,20 +146,32 @@ class _Reporter:
 
                 self.bar.console.print(tuned_notice(progress.tuned))
             return
+        self.rows.append(row)
         if not math.isnan(row.greedy_return):
-            self.greedy = _scores(row.greedy_return, row.greedy_failure_rate)
-        exploring = f"{_scores(row.mean_return, row.failure_rate)} while exploring"
-        text = f"{row.steps:,} steps, {self.greedy or exploring}"
+            scores = _scores(row.greedy_return, row.greedy_failure_rate)
+            self.greedy = f"; at {row.steps:,}, the policy had {scores}"
+        text = f"{row.steps:,} steps: {_exploring(self.rows)}{self.greedy}"
         label = "evaluating" if row.steps == progress.total_steps else text
         self.bar.update(
             self.task, completed=row.steps, total=progress.total_steps, description=label
         )
         tenths = 10 * row.steps // progress.total_steps
-        if self.bar.disable and tenths > self.tenths:
-            self.bar.console.print(f"{row.seconds:5.0f} s: {text}")
-        self.tenths = tenths
+        if tenths > self.tenths:
+            if self.bar.disable:
+                self.bar.console.print(f"{row.seconds:5.0f} s, {text}")
+            self.tenths, self.rows = tenths, []
+
+
+def _exploring(rows: list["Row"]) -> str:
+    """Over all the episodes of these rows."""
+    ended = [row for row in rows if row.episodes]
+    if not (count := sum(row.episodes for row in ended)):
+        return "no episode ended"
+    mean_return = sum(row.episodes * row.mean_return for row in ended) / count
+    failure_rate = sum(row.episodes * row.failure_rate for row in ended) / count
+    return f"{_scores(mean_return, failure_rate)} while exploring"
 
 
 def _scores(mean_return: float, failure_rate: float) -> str:
     failures = "" if math.isnan(failure_rate) else f", {failure_rate:.1%} fail"
-    return "no episode ended" if math.isnan(mean_return) else f"return {mean_return:.1f}{failures}"
+    return f"return {mean_return:.1f}{failures}"

@@ -56,6 +56,8 @@ class EpisodicEnvironment(Environment[Episodes]):
         self, state: Episodes, action: Shaped[Array, "batch ..."], key: Array
     ) -> tuple[Episodes, Outcome]:
         moved = jax.vmap(self.move)(state.states, action, jax.random.split(key, len(action)))
+        if not isinstance(moved, Move):
+            raise InputError("`move` must return a tailwise.Move(state, reward, terminated).")
         states = jax.tree.map(_in_type_of, moved.state, state.states)
         return Episodes(states, state.steps + 1), Outcome(
             reward=jnp.asarray(moved.reward, jnp.float32),

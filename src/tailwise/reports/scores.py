@@ -6,6 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from tailwise.reports.tabulating import counted
 from tailwise.risk import Interval
 from tailwise.runs.evaluation import Evaluation
 
@@ -17,10 +18,12 @@ def score_table(evaluations: dict[str, Evaluation]) -> Table:
     form = f"{{:.{decimals}f}}"
     handing = any(scored.fallback_share for scored in evaluations.values())
     rows = {name: _cells(scored, form, handing) for name, scored in evaluations.items()}
-    episodes = next(iter(evaluations.values())).episodes
+    first = next(iter(evaluations.values()))
+    uncounted = "\nFailures are not counted here; see --failure."
     table = Table(
         box=box.SIMPLE_HEAD,
-        caption=f"{episodes:,} episodes, with 95% intervals",
+        caption=f"{counted(first.episodes, 'episode')}, with 95% intervals"
+        + uncounted * (first.failures is None),
         pad_edge=False,
         collapse_padding=True,
     )

@@ -9,6 +9,14 @@ from rich.text import Text
 MOST_ROWS, MOST_NAMES = 40, 10
 
 
+def counted(count: int, thing: str) -> str:
+    """
+    >>> counted(1, "episode"), counted(2000, "episode")
+    ('1 episode', '2,000 episodes')
+    """
+    return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
 def some_of(names: list[str]) -> str:
     more = f" and {len(names) - MOST_NAMES:,} more" if len(names) > MOST_NAMES else ""
     return ", ".join(names[:MOST_NAMES]) + more

@@ -44,11 +44,8 @@ def transfer_report(found: Transfer) -> Group:
             f"Gap to the hull: {found.gap:.3f} in L1, give or take {found.gaps.sampling:.2g}."
         )
     if found.gaps and found.bound is not None:
-        idle = loss_bound(sum(found.gaps), found.discount) >= 1 / (1 - found.discount)
-        remark = ", which is more than any policy could" * idle
-        notes.append(
-            f"Theorem 7's bound on what the mixture's policy loses: {found.bound:.3g}{remark}."
-        )
+        says_something = loss_bound(sum(found.gaps), found.discount) < 1 / (1 - found.discount)
+        notes += [f"The mixture's policy loses at most {found.bound:.3g}."] * says_something
     weights = text_table([title, "weight", f"{share} interval"], rows, words=1)
     return Group(weights, *map(Text, notes), *_policy(found))
 
@@ -63,6 +60,6 @@ def _policy(found: Transfer) -> list[RenderableType]:
         actions = list(policy.first_actions().items())[:MOST_ROWS]
         notes = map(Text, policy_notes(policy))
         return [heading, text_table(["state", "action"], actions, words=2), *notes]
-    terms = ["offset", *(f"× {name}" for name in policy.states)]
+    terms = ["constant", *(f"× {name}" for name in policy.states)]
     rows = [[term, *gains] for term, gains in zip(terms, policy.matrix, strict=True)]
     return [heading, text_table(["", *policy.actions], rows, words=1)]

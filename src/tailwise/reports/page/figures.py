@@ -141,7 +141,11 @@ def plot_learning(section: Section) -> Figure | None:
             band = seeds.min(axis=0), seeds.max(axis=0)
             axes.fill_between(steps, *band, color=group.colour, alpha=0.2, lw=0)
             axes.plot(steps, seeds.mean(axis=0), "-" if steps[1:] else "o", color=group.colour)
-            _tag(axes, steps[-1], seeds[:, -1].mean(), group.tag, group.colour, (4, -3))
+            end = steps[-1], seeds[:, -1].mean()
+            if group.samples:
+                end = max(run.steps for run in group.runs), group.figures[name].value
+                axes.plot(*end, "D", color=group.colour)
+            _tag(axes, *end, group.tag, group.colour, (6, -3))
         if (reference := section.best_reference) and name in reference.figures:
             level = reference.figures[name].value
             axes.axhline(level, color=REFERENCE, ls="--", lw=1)

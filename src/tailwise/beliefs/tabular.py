@@ -108,10 +108,14 @@ def draw_dirichlet(rng: np.random.Generator, concentration: Array, draws: int) -
     # in logarithms.
     lost = (totals < 1e-200) & concentration.any(axis=-1)
     if lost.any():
-        tiny = np.broadcast_to(concentration, shape)[lost]
-        with np.errstate(divide="ignore"):
-            logs = np.log(rng.standard_gamma(tiny + 1)) - rng.exponential(size=tiny.shape) / tiny
+        logs = draw_log_gamma(rng, np.broadcast_to(concentration, shape)[lost])
         masses[lost] = np.exp(logs - logs.max(axis=-1, keepdims=True))
         totals[lost] = masses[lost].sum(axis=-1)
     masses /= np.where(totals > 0, totals, 1)[..., None]
     return masses
+
+
+def draw_log_gamma(rng: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
+    """The logarithm of a gamma draw for each shape. It never underflows."""
+    with np.errstate(divide="ignore"):
+        return np.log(rng.standard_gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes

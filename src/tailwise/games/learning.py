@@ -12,14 +12,14 @@ from tailwise.games.decision import Batch, Policies, greedy
 from tailwise.games.weights import NEUTRAL
 from tailwise.risk import RiskMeasure
 
-Risks = Sequence[RiskMeasure]
+Measures = Sequence[RiskMeasure]
 Learned = tuple[Policies, np.ndarray]
 ANSWER_STEPS, ANSWER_LAST_STEP = 20, 0.03
 NEAR, FAR = 0.03, 0.2
 """Play has cycled if it ends this near to earlier policies, and was this far away in between."""
 
 
-def iterated_best_response(batch: Batch, risks: Risks, start: Policies, rounds: int) -> Learned:
+def iterated_best_response(batch: Batch, risks: Measures, start: Policies, rounds: int) -> Learned:
     """The players take turns to answer the others' latest policies."""
 
     def play(policies: Policies) -> Iterator[Policies]:
@@ -31,7 +31,7 @@ def iterated_best_response(batch: Batch, risks: Risks, start: Policies, rounds: 
     return _watch(play(list(start)), rounds)
 
 
-def fictitious_play(batch: Batch, risks: Risks, start: Policies, rounds: int) -> Learned:
+def fictitious_play(batch: Batch, risks: Measures, start: Policies, rounds: int) -> Learned:
     """Every player answers the others' average behaviour so far. The result is that average."""
 
     def play(answers: Policies, averages: Policies) -> Iterator[Policies]:
@@ -43,7 +43,7 @@ def fictitious_play(batch: Batch, risks: Risks, start: Policies, rounds: int) ->
     return _watch(play(start, start), rounds)
 
 
-def dual_ascent(batch: Batch, risks: Risks, start: Policies, rounds: int) -> Learned:
+def dual_ascent(batch: Batch, risks: Measures, start: Policies, rounds: int) -> Learned:
     """All the players climb the sum of their objectives."""
 
     def welfare(policies: Policies) -> tuple[np.ndarray, list[np.ndarray]]:

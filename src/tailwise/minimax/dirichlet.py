@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from scipy.special import digamma, log_softmax
 
+from tailwise.beliefs.tabular import draw_log_gamma
 from tailwise.compiled import jit
 from tailwise.errors import InputError, check_whole
 from tailwise.minimax.descent import Learner, pace_after, paired
@@ -146,8 +147,7 @@ class UnknownTransitions:
 
     def _draw(self, prior: np.ndarray, rng: np.random.Generator) -> tuple[DrawnWorlds, np.ndarray]:
         """Models from the prior, and the logarithms of their transitions, which never underflow."""
-        shape = (PAIRS, *prior.shape)
-        gammas = np.log(rng.gamma(prior + 1, size=shape)) - rng.exponential(size=shape) / prior
+        gammas = draw_log_gamma(rng, np.broadcast_to(prior, (PAIRS, *prior.shape)))
         logs = log_softmax(gammas, axis=-1)
         transitions = np.exp(logs).astype(np.float32)
         steps = np.zeros(self._network.horizon, np.int32)

@@ -39,10 +39,8 @@ class Events(NamedTuple):
 
     @classmethod
     def of(cls, mdp: MDP) -> "Events":
-        outcomes = mdp.outcomes
-        model, row = np.divmod(outcomes.rows, mdp.allowed.size)
-        offered = mdp.allowed.take(row)
-        seen = np.column_stack([row, outcomes.next_state % mdp.states, outcomes.reward])[offered]
+        state, action, to, probability, reward, model = mdp.listing()
+        seen = np.column_stack([state * mdp.actions + action, to, reward])
         distinct, event = np.unique(seen, axis=0, return_inverse=True)
         steps, sizes = np.diff(distinct, axis=0, prepend=-np.inf), np.abs(distinct[:, 2])
         noise = REWARD_NOISE * sizes.clip(min(sizes.max(), 1))  # a 0 can have noise too
@@ -51,7 +49,7 @@ class Events(NamedTuple):
         mend = "Use fewer models, or round the rewards so that models share them."
         check_size("models × distinct outcomes", mdp.models * len(distinct), MOST_ENTRIES, mend)
         likelihood = np.zeros((mdp.models, len(distinct)))
-        np.add.at(likelihood, (model[offered], event), outcomes.probability[offered])
+        np.add.at(likelihood, (model, event), probability)
         first = distinct[:, 0].searchsorted(np.arange(mdp.allowed.size + 1))
         return cls(first, distinct[:, 1].astype(np.intp), distinct[:, 2], likelihood)
 

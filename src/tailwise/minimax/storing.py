@@ -42,17 +42,13 @@ def load_policy(path: str | Path) -> AdaptivePolicy:
 
 
 def _stored_problem(problem: Problem) -> dict[str, Any]:
-    mdp, outcomes = problem.mdp, problem.mdp.outcomes
-    model, state, action = np.unravel_index(outcomes.rows, mdp.rewards.shape)
-    columns = {"model": model, "state": state, "action": action}
-    columns |= {"next_state": outcomes.next_state % mdp.states, "reward": outcomes.reward}
-    columns["probability"] = outcomes.probability
+    mdp = problem.mdp
     return {
         "horizon": problem.horizon,
         "discount": problem.discount,
         "start": mdp.labels.states[problem.start],
         "labels": mdp.labels._asdict(),
-        "outcomes": {name: cells[mdp.allowed[state, action]] for name, cells in columns.items()},
+        "outcomes": mdp.listing()._asdict(),
     }
 
 

@@ -158,15 +158,13 @@ def stack(mdps: Sequence[MDP], *, names: Iterable[Any] | None = None, weights: A
     """Single MDPs with the same labels, as one sparse set."""
     if not mdps or any(mdp.labels != mdps[0].labels or mdp.batched for mdp in mdps):
         raise InputError("a set needs single MDPs with the same states and actions, in order.")
-    parts = []
-    for model, mdp in enumerate(mdps):
-        rows = mdp.outcomes.rows
-        columns = (*np.divmod(rows, mdp.actions), *mdp.outcomes[1:], np.full(len(rows), model))
-        parts.append([column[mdp.allowed.take(rows)] for column in columns])
-    *outcomes, models = map(np.concatenate, zip(*parts, strict=True))
+    *outcomes, _ = zip(*(mdp.listing() for mdp in mdps), strict=True)
+    models = np.arange(len(mdps)).repeat([len(column) for column in outcomes[0]])
     names = _named("models", names, Labels.numbered(0, 0, len(mdps)).models)
     labels = mdps[0].labels._replace(models=names)
-    return weighted(from_outcomes(*outcomes, model=models, labels=labels), weights)
+    return weighted(
+        from_outcomes(*map(np.concatenate, outcomes), model=models, labels=labels), weights
+    )
 
 
 def weighted(mdp: MDP, weights: Any) -> MDP:

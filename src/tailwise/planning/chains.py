@@ -8,7 +8,7 @@ from scipy import sparse
 from tailwise.errors import InputError
 from tailwise.planning.mdp import MDP
 
-DENSE_STATES, DENSE_ENTRIES = 128, 20_000_000
+SMALL_STATES, SMALL_ENTRIES = 128, 20_000_000
 """Up to these sizes, a sparse chain is quicker to solve as a dense one."""
 KRYLOV_STEPS = 300
 
@@ -32,7 +32,7 @@ def chain_values(chain: MDP, discount: float) -> np.ndarray:
     rewards = chain.rewards[..., 0]
     if discount == 1:
         return _totals(chain).reshape(rewards.shape)
-    small = chain.states <= DENSE_STATES and rewards.size * chain.states <= DENSE_ENTRIES
+    small = chain.states <= SMALL_STATES and rewards.size * chain.states <= SMALL_ENTRIES
     if chain.dense or small:
         return dense_values(chain.to_dense(), chain.rewards, discount)
     values = _solve_sparse(discount * chain.transitions, rewards.ravel()).reshape(rewards.shape)

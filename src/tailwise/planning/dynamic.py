@@ -107,6 +107,10 @@ def evaluate_policy(
     limits.check_timing(discount, horizon)
     policy = checked_policy(mdp, policy)
     chain = mdp.mixing(policy) if policy.dtype.kind == "f" else mdp.following(policy)
+    return evaluate_chain(chain, discount, horizon)
+
+
+def evaluate_chain(chain: MDP, discount: float, horizon: int | None) -> np.ndarray:
     if horizon is None:
         return chain_values(chain, discount)
     return backward_induction(chain, discount, horizon).values
@@ -140,6 +144,11 @@ def best_actions(mdp: MDP, scores: np.ndarray, current: np.ndarray | None = None
         return best
     top, kept = taken(offered, best), taken(offered, current)
     return np.where(top - kept > TIE * np.abs(top).max(axis=-1, keepdims=True), best, current)
+
+
+def tied_for_best(scores: np.ndarray) -> np.ndarray:
+    """The indices of the highest scores."""
+    return np.flatnonzero(scores >= scores.max() - TIE * np.abs(scores).max())
 
 
 def taken(scores: np.ndarray, actions: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tailwise.errors import InputError
 from tailwise.planning.chains import UnboundedError, chain_values
-from tailwise.planning.dynamic import TIE, Optimum, backwards, best_actions, optimum
+from tailwise.planning.dynamic import Optimum, backwards, best_actions, optimum, tied_for_best
 from tailwise.planning.mdp import MDP
 from tailwise.risk import RiskMeasure, parse_risk
 
@@ -47,7 +47,7 @@ def ersbi(
     judged = slice(None) if start is None else [start]
     scores = np.array([over_models(models, risk, each.values[:, judged]).mean() for each in found])
     # Of equals take the last, which is also cautious in states that the start never leads to.
-    return found[np.flatnonzero(scores >= scores.max() - TIE * np.abs(scores).max())[-1]]
+    return found[tied_for_best(scores)[-1]]
 
 
 def over_models(models: MDP, risk: RiskMeasure, values: np.ndarray) -> Any:

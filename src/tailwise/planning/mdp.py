@@ -9,6 +9,9 @@ from scipy import sparse
 
 from tailwise.errors import InputError, suggestion
 
+DENSE_ENTRIES = 20_000
+"""Up to this many probabilities, a model is quicker to build and solve as a dense one."""
+
 
 class Labels(NamedTuple):
     """The user's names for what the arrays index."""
@@ -46,6 +49,17 @@ class Outcomes(NamedTuple):
     @property
     def rows(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
+
+
+class Listing(NamedTuple):
+    """The outcomes of the actions on offer, as the columns that `from_outcomes` takes."""
+
+    state: np.ndarray
+    action: np.ndarray
+    next_state: np.ndarray
+    probability: np.ndarray
+    reward: np.ndarray
+    model: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -165,13 +179,8 @@ class MDP:
         if self.dense:
             transitions = np.tensordot(self.masses, self.transitions, 1)
         else:
-            whole = self.transitions
-            stacked = sparse.csr_array(
-                (whole.data, whole.indices % self.states, whole.indptr),
-                shape=(self.rewards.size, self.states),
-            )
             mix = sparse.kron(self.masses[None], sparse.eye_array(self.allowed.size), "csr")
-            transitions = sparse.csr_array(mix @ stacked)
+            transitions = sparse.csr_array(mix @ self._stacked())
         rewards = np.tensordot(self.masses, self.rewards, 1)
         return MDP(transitions, rewards, self.allowed, self.labels._replace(models=()))
 
@@ -179,10 +188,20 @@ class MDP:
         """The transitions as ([model,] state, action, next state)."""
         if self.dense:
             return self.transitions
+        return self._stacked().toarray().reshape(*self.rewards.shape, self.states)
+
+    def _stacked(self) -> sparse.csr_array:
+        """Sparse transitions with all the models' rows over the same columns."""
         whole = self.transitions
         stacked = (whole.data, whole.indices % self.states, whole.indptr)
-        rows = sparse.csr_array(stacked, shape=(self.rewards.size, self.states))
-        return rows.toarray().reshape(*self.rewards.shape, self.states)
+        return sparse.csr_array(stacked, shape=(self.rewards.size, self.states))
+
+    def listing(self) -> Listing:
+        _, to, probability, reward = outcomes = self.outcomes
+        model, state, action = np.unravel_index(outcomes.rows, (self.models, *self.allowed.shape))
+        offered = self.allowed[state, action]
+        columns = state, action, to % self.states, probability, reward, model
+        return Listing(*(column[offered] for column in columns))
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:

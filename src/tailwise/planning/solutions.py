@@ -211,12 +211,9 @@ def _best_of_several(
 
 def _pooled(models: MDP) -> MDP:
     """The mean MDP with all the models' reward outcomes: a model drawn afresh at each step."""
-    _, next_state, probability, reward = models.outcomes
-    model, state, action = np.unravel_index(models.outcomes.rows, models.rewards.shape)
-    columns = np.stack([state, action, next_state % models.states, reward])
-    offered = models.allowed[state, action]
-    distinct, which = np.unique(columns[:, offered], axis=1, return_inverse=True)
-    masses = np.bincount(which, (probability * models.masses[model])[offered])
+    *transition, probability, reward, model = models.listing()
+    distinct, which = np.unique([*transition, reward], axis=1, return_inverse=True)
+    masses = np.bincount(which, probability * models.masses[model])
     state, action, next_state = distinct[:3].astype(int)
     labels = models.labels._replace(models=())
     return from_outcomes(state, action, next_state, masses, distinct[3], labels=labels)

@@ -8,7 +8,7 @@ import dataclasses
 
 import numpy as np
 
-from tailwise.planning.dynamic import TIE, best_actions, optimum, taken
+from tailwise.planning.dynamic import TIE, best_actions, optimum, taken, tied_for_best
 from tailwise.planning.epistemic import over_models
 from tailwise.planning.mdp import MDP
 from tailwise.planning.policy import TabularPolicy, values_from
@@ -39,7 +39,7 @@ def improved(models: MDP, policy: TabularPolicy, risk: RiskMeasure) -> TabularPo
         most = min(models.allowed.size, SWITCHES * MOST_WORK // work)
         found = [_switched(models, candidate, risk, policy.actions[0], most) for candidate in found]
     scores = np.array([over_models(models, risk, values(candidate)) for candidate in found])
-    return found[np.argmax(scores >= scores.max() - TIE * np.abs(scores).max())]
+    return found[tied_for_best(scores)[0]]
 
 
 def _switched(
@@ -50,12 +50,8 @@ def _switched(
 
     States that the start never leads to get the actions in `elsewhere`.
     """
-    transitions, actions, states = (
-        models.to_dense(),
-        policy.actions[0].copy(),
-        np.arange(models.states),
-    )
-    discount, start = policy.discount, policy.start
+    transitions, states = models.to_dense(), np.arange(models.states)
+    actions, discount, start = policy.actions[0].copy(), policy.discount, policy.start
     for _ in range(most):
         visits = np.linalg.inv(np.eye(models.states) - discount * transitions[:, states, actions])
         values = np.einsum("mst,mt->ms", visits, taken(models.rewards, actions))

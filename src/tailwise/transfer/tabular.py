@@ -11,11 +11,11 @@ from scipy.special import gammaln, xlogy
 from tailwise.errors import InputError
 from tailwise.planning import MDP, Labels
 from tailwise.planning.limits import MOST_PAIRS, check_size
+from tailwise.planning.mdp import DENSE_ENTRIES
 from tailwise.transfer.simplex import Multinomial
 from tailwise.transfer.tallies import Tally
 
 MOST_SOURCES, MOST_ENTRIES = 200, 10_000_000
-DENSE_ENTRIES = 20_000
 SIMULATED = 4_000_000
 """The most counts that the test draws, as long as that leaves it 99 draws."""
 

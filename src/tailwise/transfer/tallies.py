@@ -42,9 +42,7 @@ class Tally(NamedTuple):
         if given.batched:
             names = enumerate(given.labels.models)
             return [cls.of(f"{name}: {model}", given[index])[0] for index, model in names]
-        rows = given.outcomes.rows
-        columns = (*np.divmod(rows, given.actions), *given.outcomes[1:])
-        state, action, to, mass, reward = (column[given.allowed.take(rows)] for column in columns)
+        state, action, to, mass, reward, _ = given.listing()
         return [cls(name, given.labels, state, action, to, mass, reward, logged=False)]
 
     @property

@@ -14,9 +14,8 @@ from tailwise.agents.bayesian.states import put, span, state_count, state_index
 from tailwise.agents.protocol import Task, Transitions
 from tailwise.beliefs import LogBelief, NormalGamma, TabularBelief
 from tailwise.planning import MDP, Labels
+from tailwise.planning.mdp import DENSE_ENTRIES
 
-DENSE_ENTRIES = 20_000
-"""Up to this many probabilities, a model is quicker to draw and solve as a dense one."""
 PRIOR_COUNT = 0.25
 """The rewards that the default prior is worth."""
 RewardPrior = tuple[float, float, float, float]

@@ -15,8 +15,8 @@ from tailwise.agents.bayesian.sampling import SamplingAgent, appraised
 from tailwise.agents.bayesian.states import among_allowed
 from tailwise.agents.protocol import Task
 from tailwise.envs.spaces import Observation
-from tailwise.planning import MDP, backward_induction
-from tailwise.planning.chains import chain_values
+from tailwise.planning import MDP
+from tailwise.planning.dynamic import evaluate_chain
 from tailwise.planning.epistemic import over_models
 from tailwise.risk import RiskMeasure
 from tailwise.settings import Positive
@@ -48,18 +48,13 @@ def policy_gradient(
 
     Times the probabilities, the first is the gradient by the logits. A `horizon` cuts sums short.
     """
-
-    def summed(chain: MDP) -> np.ndarray:
-        if horizon is None:
-            return chain_values(chain, discount)
-        return backward_induction(chain, discount, horizon).values
-
     chain = models.mixing(softmax(logits + models.barrier, axis=-1))
-    values = summed(chain)
+    values = evaluate_chain(chain, discount, horizon)
     # The discounted visits to each state are the values of the reversed chain that pays `start`.
-    reversed_ = chain.transitions.swapaxes(1, 3) if chain.dense else chain.transitions.T.tocsr()
+    back = chain.transitions.swapaxes(1, 3) if chain.dense else chain.transitions.T.tocsr()
     paid = np.broadcast_to(start[:, None], chain.rewards.shape)
-    visits = summed(dataclasses.replace(chain, transitions=reversed_, rewards=paid))
+    reverse = dataclasses.replace(chain, transitions=back, rewards=paid)
+    visits = evaluate_chain(reverse, discount, horizon)
     scores = models.backup(values, discount)
     weights = model_weights(models, risk, values @ start)[:, None] * np.maximum(visits, 0)
     advantages = (scores - values[..., None]) * models.allowed

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from tailwise.agents.bayesian import states
 from tailwise.agents.bayesian.candidates import FinitePosterior
-from tailwise.agents.bayesian.counts import DENSE_ENTRIES
 from tailwise.agents.bayesian.fitted import ANCHORS_PER_CENTRE
 from tailwise.agents.bayesian.replanning import Posterior, ReplanningAgent, Tables
 from tailwise.agents.protocol import Task
 from tailwise.beliefs.logged import STICKS
 from tailwise.planning import MDP
 from tailwise.planning.limits import check_size
+from tailwise.planning.mdp import DENSE_ENTRIES
 from tailwise.risk import Mean, RiskMeasure
 from tailwise.risk.moments import standard_deviation
 

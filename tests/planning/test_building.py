@@ -31,6 +31,15 @@ def test_the_mean_mdp_uses_the_weights(build):
     np.testing.assert_allclose(mean.to_dense(), (transitions[0] + 3 * transitions[1]) / 4)
 
 
+def test_a_listing_rebuilds_the_set_without_the_actions_that_are_not_offered():
+    allowed = [[1, 0], [0, 0], [1, 1]]
+    models = planning.from_arrays(*random_arrays(0, models=(2,)), allowed=allowed)
+    rebuilt = planning.from_outcomes(**models.listing()._asdict())
+    assert rebuilt.allowed.tolist() == allowed
+    np.testing.assert_allclose(rebuilt.to_dense(), models.transitions)
+    np.testing.assert_allclose(rebuilt.rewards, models.rewards)
+
+
 def test_what_is_not_allowed_is_ignored_and_the_callers_arrays_are_untouched():
     given = sparse.csr_array([[0.3333, 0.6666], [9, 9], [0, 1], [0, 1]])
     mdp = planning.from_arrays(given, [[1, np.nan], [0, 2]], allowed=[[1, 0], [1, 1]])
@@ -51,6 +60,11 @@ def test_what_is_not_allowed_is_ignored_and_the_callers_arrays_are_untouched():
         (lambda: planning.from_arrays([P, P], [R, R], weights=[1, -1]), "weights"),
         (lambda: from_rows((0.5, 0, 0, 1, 0)), "indices"),
         (lambda: from_rows((10**6, 10**6, 0, 1, 0)), "limit is 50,000,000"),
+        (lambda: planning.from_arrays(P, np.ma.masked_less(R, 0)), "masked"),
+        (lambda: planning.from_arrays([[[1]]], [[10**400]]), "array of numbers"),
+        (lambda: planning.stack([as_sparse(P, R)] * 3)[::2], "cannot have a step"),
+        (lambda: planning.from_arrays(P, R)[0], "single one"),
+        (lambda: planning.from_arrays(P, R).averaged(), "single one"),
         (lambda: planning.from_gymnasium("CartPole-v1"), "no table"),
     ],
 )

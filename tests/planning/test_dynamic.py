@@ -103,6 +103,11 @@ def test_a_policy_must_choose_among_the_actions_on_offer(policy):
         planning.evaluate_policy(from_rows((0, 0, 1, 1, 0), (1, 1, 0, 1, 0)), policy, 0.9)
 
 
+def test_a_terminal_state_needs_no_probabilities():
+    mdp = from_rows((0, 0, 1, 1, 2), (0, 1, 1, 1, 4))
+    assert planning.evaluate_policy(mdp, [[0.5, 0.5], [np.nan] * 2], 0.9).tolist() == [3, 0]
+
+
 def test_ties_that_lead_away_from_the_goal_do_not_stall_a_large_grid(monkeypatch):
     grid, sweeps = planning.from_arrays(*grid_problem(rows=300, columns=10)), []
     truth, backup = (

@@ -31,6 +31,12 @@ def test_other_measures_say_that_they_are_heuristic_and_report_what_they_attain(
     assert found.value >= found.neutral.value
 
 
+@pytest.mark.parametrize("risk", ["cvar:1", "optimistic-cvar:1", "entropic:0", "mean-std:0"])
+def test_the_mean_under_another_name_is_solved_exactly(risk):
+    found = planning.best_policy(from_rows(*SAFE_OR_GAMBLE), 1, risk=risk)
+    assert (found.optimal, found.value) == (True, pytest.approx(2))
+
+
 def test_cvar_uses_what_was_earned_even_beside_a_freak_disaster():
     """After a loss only a gamble can reach the target; after a win it would put that at risk."""
     luck = [(0, 0, 1, 0.5, 0), (0, 0, 1, 0.5 - 1e-9, 2), (0, 0, 2, 1e-9, -1e6)]

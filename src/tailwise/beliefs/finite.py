@@ -18,8 +18,7 @@ class FiniteBelief(NamedTuple):
 
     @classmethod
     def prior(cls, models: MDP) -> "FiniteBelief":
-        if not models.batched:
-            raise InputError("a finite belief needs a set of models, and this is a single one.")
+        models.check_is_set("a finite belief")
         with np.errstate(divide="ignore"):
             return cls(models.to_dense(), models.rewards, np.log(models.masses))
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from tailwise.beliefs.logged import LogBelief
 from tailwise.beliefs.values import value_distribution
-from tailwise.errors import InputError, check_whole
+from tailwise.errors import InputError
 from tailwise.planning import Log, TabularPolicy, ersbi
-from tailwise.planning.limits import MOST_BACKUPS, check_size, check_timing
+from tailwise.planning.limits import MOST_BACKUPS, check_size, check_timing, generator
 from tailwise.planning.policy import values_from
 from tailwise.risk import Interval, RiskMeasure
 from tailwise.risk.intervals import tail_mass
@@ -112,14 +112,14 @@ def plan_from_log(
 ) -> Plan:
     """Plan by ERSBI in posterior draws, and judge in others, which the policy has not fitted."""
     check_timing(discount, horizon)
-    check_whole("seed", seed, 0, 2**32 - 1)
+    rng = generator(seed)
     tail_mass(confidence)
     if discount == 1 and horizon is None:
         raise InputError(
             "a log cannot show that episodes always end, so discount 1 needs a horizon. "
             "Give one, or a discount such as 0.999."
         )
-    belief, rng = LogBelief.of(log), np.random.default_rng(seed)
+    belief = LogBelief.of(log)
     first = int(log.state[0]) if start is None else log.labels.state_index(start)
     if not belief.visits[first].any():
         raise InputError(f"no action is logged in state {str(start)!r}. Start elsewhere.")

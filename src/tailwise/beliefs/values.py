@@ -8,6 +8,7 @@ import numpy as np
 
 from tailwise.errors import InputError, check_whole
 from tailwise.planning import MDP, TabularPolicy, evaluate_policy
+from tailwise.planning.limits import generator
 from tailwise.planning.policy import values_from
 
 ENTRIES_AT_ONCE = 500_000
@@ -50,7 +51,7 @@ def value_distribution(
         return evaluate_policy(models, policy, discount, horizon)
 
     size = max(1, ENTRIES_AT_ONCE // belief.entries)
-    sizes = [min(size, draws - done) for done in range(0, draws, size)]
-    streams = np.random.default_rng(seed).spawn(len(sizes))
+    sizes = [min(size, int(draws) - done) for done in range(0, int(draws), size)]
+    streams = generator(seed).spawn(len(sizes))
     with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
         return np.concatenate(list(pool.map(values, streams, sizes)))

@@ -9,8 +9,8 @@ import numpy as np
 
 from tailwise.games.ascent import climb, improve, slope
 from tailwise.games.decision import Batch, Policies, greedy
-from tailwise.games.weights import NEUTRAL
 from tailwise.risk import RiskMeasure
+from tailwise.risk.spelling import NEUTRAL
 
 Measures = Sequence[RiskMeasure]
 Learned = tuple[Policies, np.ndarray]

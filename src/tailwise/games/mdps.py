@@ -20,7 +20,8 @@ def opponents_as_mdps(game: Game, policies: Sequence[Any], player: int, own_type
     a one-shot game has one state and a discount of 0.
     """
     check_whole("player", player, 0, game.players - 1)
-    check_whole("own_type", own_type, 0, game.types[player] - 1)
+    check_whole("own_type", own_type, 0, game.types[int(player)] - 1)
+    player, own_type = int(player), int(own_type)
     if len(policies) != game.players:
         raise InputError(f"got {len(policies)} policies. Give {game.players}, None for your own.")
     batch, names = Batch([game]), game.names

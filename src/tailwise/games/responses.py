@@ -7,7 +7,7 @@ import numpy as np
 
 from tailwise.games.ascent import improve
 from tailwise.games.decision import Decision, by_profile, greedy, softmax
-from tailwise.games.weights import NEUTRAL, weights
+from tailwise.games.weights import weights
 from tailwise.risk import (
     CVaR,
     DistortionMeasure,
@@ -18,6 +18,7 @@ from tailwise.risk import (
     VaR,
     WorstCase,
 )
+from tailwise.risk.spelling import NEUTRAL
 
 EXACT_WITHIN = 1e-6
 """A response counts as proved if it comes within this share of the stakes of a bound."""

@@ -14,6 +14,7 @@ from tailwise.games.decision import Batch, softmax
 from tailwise.games.game import Game
 from tailwise.games.lotteries import Lottery, find_lottery
 from tailwise.games.path import FAINT_TILT, follow_path
+from tailwise.planning.limits import checked_seed
 from tailwise.risk import RiskMeasure
 from tailwise.risk.measure import check_finite
 
@@ -105,15 +106,15 @@ def solve_games(
     A solution has converged if no player gains more than `tolerance` of their `Game.stakes`.
     """
     if method not in ITERATIONS:
-        raise InputError(f"there is no method {method!r}. {suggestion(method, ITERATIONS)}")
+        raise InputError(f"there is no method {method!r}. {suggestion(str(method), ITERATIONS)}")
     iterations = ITERATIONS[method] if iterations is None else iterations
     check_whole("iterations", iterations, 1, 10**8)
-    check_whole("seed", seed, 0, 2**32 - 1)
+    seed = checked_seed(seed)
     check_finite("tolerance", tolerance)
     if not 0 < tolerance < 1:
         raise InputError(f"tolerance must be a share in (0, 1), such as 0.001, got {tolerance:g}.")
     _check_alike(games)
-    risks, iterations, seed = each_players_risk(risk, games[0].players), int(iterations), int(seed)
+    risks, iterations = each_players_risk(risk, games[0].players), int(iterations)
     if method == PATH:
         return [_by_paths(game, risks, iterations, tolerance, seed) for game in games]
 

@@ -16,16 +16,15 @@ from tailwise.risk import (
     DistortionMeasure,
     Entropic,
     EVaR,
-    Mean,
     MeanStd,
     OptimisticCVaR,
     RiskMeasure,
     VaR,
 )
 from tailwise.risk.measure import lowest, mean
+from tailwise.risk.spelling import NEUTRAL
 
 Blurred = Callable[[np.ndarray, np.ndarray], np.ndarray]
-NEUTRAL = (Mean(), CVaR(1), OptimisticCVaR(1), EVaR(1), Entropic(0), MeanStd(0))
 DISTORTION_ERROR, MOST_LEVELS = 2e-5, 128
 """A curved distortion is followed by straight lines, this closely or with this many corners."""
 FLAT = 1e-12

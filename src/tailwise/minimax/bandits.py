@@ -1,15 +1,14 @@
 """The worst Beta prior for Bernoulli bandits, against an agent who knows it and plays Gittins."""
 
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, special
 
 from tailwise.errors import InputError, check_whole
-from tailwise.planning.building import checked_floats
 from tailwise.planning.gittins import gittins_table
-from tailwise.planning.limits import steps_that_matter
+from tailwise.planning.limits import check_discount, steps_that_matter
+from tailwise.risk.measure import checked_floats
 
 LARGEST_DISCOUNT = 0.95
 EVEN_RATES, EXACT_PULLS = 256, 20
@@ -38,8 +37,7 @@ def bandit_regret(priors: Any, discount: float) -> float:
         raise InputError(
             "priors must hold (successes, failures) for each arm, as [(1, 1), (2, 4)]."
         )
-    if not isinstance(discount, numbers.Real) or not 0 <= float(discount) <= LARGEST_DISCOUNT:
-        raise InputError(f"discount must be from 0 to {LARGEST_DISCOUNT}, got {discount!r}.")
+    check_discount(discount, LARGEST_DISCOUNT)
     distinct, counts = np.unique(priors, axis=0, return_counts=True)
     pulls = steps_that_matter(discount, None, 1e-2)
     tables = [gittins_table(wins, losses, discount, pulls) for wins, losses in distinct]

@@ -15,9 +15,9 @@ from tailwise.errors import InputError, check_whole
 from tailwise.minimax.descent import Learner, pace_after, paired
 from tailwise.minimax.networks import SeesCounts, Weights, first_weights
 from tailwise.minimax.policies import CountingPolicy
-from tailwise.planning.building import checked_floats
-from tailwise.planning.limits import LARGEST_REWARD, check_size, check_timing
+from tailwise.planning.limits import LARGEST_REWARD, check_size, check_timing, checked_seed
 from tailwise.risk import Estimate, estimate
+from tailwise.risk.measure import checked_floats
 
 WIDTH, PAIRS, ROUNDS, POLICY_RATE = 100, 16, 1000, 2e-3
 PRIOR_RATE = 0.006
@@ -177,8 +177,7 @@ class UnknownTransitions:
 
 def _generator(seed: int, stream: int) -> np.random.Generator:
     """Training and evaluation have a stream each, so no policy is scored on its own lessons."""
-    check_whole("seed", seed, 0, 2**32 - 1)
-    return np.random.default_rng([int(seed), stream])
+    return np.random.default_rng([checked_seed(seed), stream])
 
 
 @jit

@@ -15,6 +15,7 @@ from tailwise.errors import InputError
 from tailwise.minimax.networks import RULED_OUT, SeesCounts, SeesPosterior, Weights
 from tailwise.minimax.problem import Problem
 from tailwise.planning import Labels
+from tailwise.planning.limits import generator
 
 SAME_REWARD = 1e-6
 """A reward within this share of a listed one is that one, so float32 rewards are recognised."""
@@ -44,7 +45,7 @@ class AdaptivePolicy(ABC):
                 f"this policy was made to start in state {labels.states[start or 0]!r}. "
                 f"Solve again with the start {str(state)!r}."
             )
-        return Episode(self, index, np.random.default_rng(seed))
+        return Episode(self, index, generator(seed))
 
     @property
     @abstractmethod

@@ -82,11 +82,7 @@ class Problem:
     def of(cls, mdp: MDP, horizon: int, discount: float = 1.0, start: Any = None) -> "Problem":
         """Check a set of models, and solve each. `start` is a state's label."""
         check_timing(discount, horizon or 0)
-        if not mdp.batched:
-            raise InputError(
-                "minimax needs a set of models, and this is a single one. Add a 'model' column, "
-                "or use `tailwise solve`."
-            )
+        mdp.check_is_set("minimax", "Add a 'model' column, or use `tailwise solve`.")
         check_size("the number of models", mdp.models, MOST_MODELS, "Use a sample of them.")
         size, mend = horizon * mdp.rewards.size, "Shorten the horizon, or use fewer models."
         check_size("steps × models × states × actions", size, MOST_ENTRIES, mend)

@@ -12,7 +12,7 @@ from tailwise.minimax.exact import CuttingPlanes, double_oracle, narrow
 from tailwise.minimax.histories import Tree
 from tailwise.minimax.policies import FinitePolicy, Mixture
 from tailwise.minimax.problem import Problem
-from tailwise.planning.limits import TooLargeError, check_size, steps_that_matter
+from tailwise.planning.limits import TooLargeError, check_size, checked_seed, steps_that_matter
 from tailwise.risk import Interval
 
 METHODS = ("auto", "double-oracle", "cutting-planes", "descent-ascent")
@@ -96,13 +96,12 @@ def minimax_policy(
     if method not in METHODS:
         raise InputError(f"there is no method {method!r}. {suggestion(str(method), METHODS)}")
     check_whole("rounds", rounds, 1, 100_000)
-    check_whole("seed", seed, 0, 2**32 - 1)
-    planes = method == "cutting-planes"
-    rng = np.random.default_rng(int(seed))
+    seed, planes = checked_seed(seed), method == "cutting-planes"
+    rng = np.random.default_rng(seed)
     propose = CuttingPlanes(problem.mdp.models, rng) if planes else double_oracle
     tree = Tree.of(problem)
     if method == "descent-ascent" or (method == "auto" and not tree.whole):
-        return _estimated(tree, int(rounds), int(seed), chosen=method != "auto")
+        return _estimated(tree, int(rounds), seed, chosen=method != "auto")
     if not tree.whole:
         mend = "Shorten the horizon, or use the method descent-ascent."
         raise TooLargeError(f"{_too_large(tree)} {mend}")

@@ -56,9 +56,9 @@ def _policy(stored: dict[str, Any]) -> AdaptivePolicy:
     if "by_step" in stored:
         raise ValueError("it is from `solve` or `plan`. Use tailwise.planning.load_policy.")
     if stored["kind"] == "counting":
-        network = SeesCounts(*(stored[name] for name in SeesCounts._fields))
-        for name, size in network._asdict().items():
-            check_whole(name, size, 1, MOST_STEPS if name == "horizon" else 2000)
+        for name in SeesCounts._fields:
+            check_whole(name, stored[name], 1, MOST_STEPS if name == "horizon" else 2000)
+        network = SeesCounts(*(int(stored[name]) for name in SeesCounts._fields))
         return CountingPolicy(network, _weights(stored["weights"], network))
     labels = Labels(*(tuple(stored["labels"][name]) for name in Labels._fields))
     mdp = from_outcomes(**stored["outcomes"], labels=labels)

@@ -10,6 +10,7 @@ from scipy import sparse
 from tailwise.errors import InputError
 from tailwise.planning.limits import LARGEST_REWARD, MOST_PAIRS, check_size
 from tailwise.planning.mdp import MDP, Labels
+from tailwise.risk.measure import checked_floats
 
 ROUNDING = 2e-3
 """How far from 1 an action's probabilities may total. They are then scaled to 1."""
@@ -87,10 +88,8 @@ def from_outcomes(
 
     A state offers the actions listed for it, and a transition may be listed with several rewards.
     """
-    probability, reward = (
-        checked_floats("probability", probability),
-        checked_floats("reward", reward),
-    )
+    probability = checked_floats("probability", probability)
+    reward = checked_floats("reward", reward)
     indices = [
         np.asarray(given) for given in (state, action, next_state, model) if given is not None
     ]
@@ -226,13 +225,6 @@ def _normalised(
 def _check_rewards(rewards: np.ndarray) -> None:
     if not (np.abs(rewards) <= LARGEST_REWARD).all():
         raise InputError(f"rewards must be finite, and at most {LARGEST_REWARD:g} in size.")
-
-
-def checked_floats(name: str, given: Any) -> np.ndarray:
-    try:
-        return np.asarray(given, np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
 def _named(what: str, given: Iterable[Any] | None, numbered: tuple[str, ...]) -> tuple[str, ...]:

@@ -65,7 +65,7 @@ def optimum(
 
 def value_iteration(mdp: MDP, discount: float, *, tolerance: float = TOLERANCE) -> Optimum:
     """Repeat the Bellman backup until the values are known to within `tolerance`."""
-    limits.check_timing(discount, None)
+    limits.check_discount(discount)
     if discount == 1:
         raise InputError("value iteration needs a discount below 1. Use policy iteration.")
     return _iterate(mdp, discount, tolerance, sweeping=False)
@@ -73,7 +73,7 @@ def value_iteration(mdp: MDP, discount: float, *, tolerance: float = TOLERANCE) 
 
 def policy_iteration(mdp: MDP, discount: float) -> Optimum:
     """Evaluate a policy exactly and improve it, until it no longer changes."""
-    limits.check_timing(discount, None)
+    limits.check_discount(discount)
     actions = settling_policy(mdp) if discount == 1 else best_actions(mdp, mdp.rewards)
     seen = set()
     while True:
@@ -118,15 +118,16 @@ def evaluate_chain(chain: MDP, discount: float, horizon: int | None) -> np.ndarr
 
 def checked_policy(mdp: MDP, policy: Any) -> np.ndarray:
     policy = np.asarray(policy)
-    random = policy.dtype.kind == "f"
-    shape = mdp.rewards.shape if random else mdp.rewards.shape[:-1]
+    mixed = policy.dtype.kind == "f"
+    shape = mdp.rewards.shape if mixed else mdp.rewards.shape[:-1]
     if policy.dtype.kind not in "fiu" or policy.shape not in (shape, shape[mdp.batched :]):
         raise InputError(
             f"a policy must be {mdp.states} integers, or floats of shape {mdp.allowed.shape}, "
             f"got {policy.dtype} of shape {policy.shape}."
         )
-    if random:
-        fine = (policy >= 0).all(-1) & (np.abs((policy * mdp.allowed).sum(-1) - 1) < 1e-6)
+    if mixed:
+        policy = np.where(mdp.allowed, policy, 0)  # a terminal state's may be 0 / 0
+        fine = (policy >= 0).all(-1) & (np.abs(policy.sum(-1) - 1) < 1e-6)
     else:
         given, policy = policy, policy.clip(0, mdp.actions - 1).astype(np.intp)
         fine = (policy == given) & mdp.allowed[np.arange(mdp.states), policy]

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tailwise.errors import InputError
 from tailwise.planning.chains import UnboundedError, chain_values
 from tailwise.planning.dynamic import Optimum, backwards, best_actions, optimum, tied_for_best
 from tailwise.planning.mdp import MDP
@@ -30,8 +29,7 @@ def ersbi(
     can cycle. So of the policies met, beginning with the mean MDP's, this returns the one whose
     values have the best risk: at the state with index `start`, or else averaged over the states.
     """
-    if not models.batched:
-        raise InputError("epistemic risk needs a set of models, and this is a single one.")
+    models.check_is_set("epistemic risk")
     risk = parse_risk(epistemic_risk)
     plain = optimum(models.averaged(), discount, horizon).actions
     if horizon is None:

@@ -5,8 +5,6 @@ earn. Backward induction finds the best rule against a safe arm that pays a know
 rule earns per pull is a lower bound on the index, and is the index once the rate is.
 """
 
-import math
-import numbers
 from collections import deque
 from collections.abc import Iterator
 
@@ -14,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tailwise.errors import InputError, check_whole
-from tailwise.planning.limits import check_size
+from tailwise.planning.limits import check_discount, check_size, steps_that_matter
 
 Floats = NDArray[np.float64]
 
@@ -99,13 +97,10 @@ def _earnings(
 
 def _lookahead(discount: float, tolerance: float) -> int:
     """Pulls after which learning adds less than `tolerance` to any index."""
-    if not isinstance(discount, numbers.Real) or not 0 <= float(discount) <= LARGEST_DISCOUNT:
-        raise InputError(
-            f"discount must be from 0 to {LARGEST_DISCOUNT}, such as 0.95, got {discount!r}."
-        )
+    check_discount(discount, LARGEST_DISCOUNT)
     if not 1e-12 <= tolerance <= 0.1:
         raise InputError(f"tolerance must be from 1e-12 to 0.1, got {tolerance!r}.")
-    return math.ceil(math.log(tolerance, discount)) if discount else 1
+    return steps_that_matter(discount, None, tolerance)
 
 
 def _checked(successes: ArrayLike, failures: ArrayLike) -> list[Floats]:

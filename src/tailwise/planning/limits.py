@@ -2,6 +2,9 @@
 
 import math
 import numbers
+from typing import Any
+
+import numpy as np
 
 from tailwise.errors import InputError, check_whole
 
@@ -25,9 +28,24 @@ def check_size(what: str, size: float, most: float, mend: str) -> None:
         raise TooLargeError(f"{what} is {size:,.0f}, and the limit is {most:,.0f}. {mend}")
 
 
+def check_discount(discount: float, most: float = 1) -> None:
+    if not isinstance(discount, numbers.Real) or not 0 <= float(discount) <= most:
+        raise InputError(f"discount must be from 0 to {most}, such as 0.95, got {discount!r}.")
+
+
+def checked_seed(seed: Any) -> int:
+    check_whole("seed", seed, 0, 2**32 - 1)
+    return int(seed)
+
+
+def generator(seed: int | np.random.Generator | None) -> np.random.Generator:
+    """A generator is used as it is, and `None` gives one whose draws do not repeat."""
+    unseeded = seed is None or isinstance(seed, np.random.Generator)
+    return np.random.default_rng(seed if unseeded else checked_seed(seed))
+
+
 def check_timing(discount: float, horizon: int | None) -> None:
-    if not isinstance(discount, numbers.Real) or not 0 <= float(discount) <= 1:
-        raise InputError(f"discount must be from 0 to 1, such as 0.95, got {discount!r}.")
+    check_discount(discount)
     if horizon is not None:
         check_whole("horizon", horizon, 1, MOST_STEPS)
 
@@ -44,9 +62,9 @@ def steps_that_matter(discount: float, horizon: int | None, negligible: float) -
                 "episodes here can go on without end, so the risk of their return needs a horizon, "
                 "or a discount below 1."
             )
-        return horizon
+        return int(horizon)
     steps = math.ceil(math.log(negligible, discount)) if discount else 1
-    steps = min(steps, horizon or steps)
+    steps = min(steps, int(horizon or steps))
     mend = "Give a horizon, or lower the discount."
     check_size("the number of steps that matter at this discount", steps, MOST_STEPS, mend)
     return steps

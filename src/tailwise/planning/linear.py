@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from tailwise.errors import InputError
-from tailwise.planning.limits import check_timing
+from tailwise.planning.limits import check_discount
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class LinearSystem:
     def discounted(self, discount: float) -> tuple[np.ndarray, np.ndarray]:
         """The same problem without a discount: the map from z to the next (1, state), and the
         symmetric cost."""
-        check_timing(discount, None)
+        check_discount(discount)
         if discount == 1:
             raise InputError("a linear system never ends, so it needs a discount below 1.")
         if self.cost is None:

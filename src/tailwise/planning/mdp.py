@@ -120,6 +120,10 @@ class MDP:
         """Add this to scores before taking the best. Terminal states then get action 0."""
         return np.where(self.allowed | self.terminal[:, None], 0.0, -np.inf)
 
+    def check_is_set(self, purpose: str, mend: str = "`stack` makes a set.") -> None:
+        if not self.batched:
+            raise InputError(f"{purpose} needs a set of models, and this is a single one. {mend}")
+
     def backup(self, values: np.ndarray, discount: float) -> np.ndarray:
         """Each action's expected reward, plus the discounted value of what follows it."""
         if self.dense:
@@ -158,6 +162,9 @@ class MDP:
 
     def __getitem__(self, models: int | slice) -> "MDP":
         """One model of a set, or a run of them with equal weights."""
+        self.check_is_set("indexing")
+        if isinstance(models, slice) and models.step not in (None, 1):
+            raise InputError("a slice of models cannot have a step. Use `stack` on those you want.")
         rewards, paid = self.rewards[models], self.outcome_rewards
         names = self.labels.models[models] if isinstance(models, slice) else ()
         if self.dense:
@@ -176,6 +183,7 @@ class MDP:
 
     def averaged(self) -> "MDP":
         """The mean MDP of a set, with expected rewards only."""
+        self.check_is_set("averaging")
         if self.dense:
             transitions = np.tensordot(self.masses, self.transitions, 1)
         else:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tailwise.errors import check_whole
 from tailwise.planning.chains import distances, graph
-from tailwise.planning.limits import MOST_STEPS, check_size, steps_that_matter
+from tailwise.planning.limits import MOST_STEPS, check_size, generator, steps_that_matter
 from tailwise.planning.mdp import MDP
 from tailwise.planning.policy import TabularPolicy, values_from
 
@@ -48,7 +48,7 @@ def return_distribution(
         entry = np.arange(counts.sum()) + np.repeat(first[row] + counts - counts.cumsum(), counts)
         earned = earned.repeat(counts) + policy.discount**step * reward[entry]
         mass = mass.repeat(counts) * probability[entry]
-        state, earned, mass = _merged(next_state[entry], earned, mass, bins)
+        state, earned, mass = _merged(next_state[entry], earned, mass, int(bins))
     earned += policy.discount**steps * values_from(mdp, policy, steps).take(state)
 
     order = np.lexsort((earned, state // mdp.states))
@@ -84,8 +84,8 @@ def simulate(mdp: MDP, policy: TabularPolicy, episodes: int, *, seed: int = 0) -
         chain = mdp.following(policy.actions[-1])
         going = np.isfinite(distances(graph(chain), chain.rewards.ravel() != 0))
 
-    rng, cumulative = np.random.default_rng(seed), np.append(0, probability.cumsum())
-    state = np.repeat(np.arange(mdp.models) * mdp.states + policy.start, episodes)
+    rng, cumulative = generator(seed), np.append(0, probability.cumsum())
+    state = np.repeat(np.arange(mdp.models) * mdp.states + policy.start, int(episodes))
     earned = np.zeros(len(state))
     for step in range(steps):
         row = state * mdp.actions + policy.choose(state % mdp.states, step, earned)
@@ -95,7 +95,7 @@ def simulate(mdp: MDP, policy: TabularPolicy, episodes: int, *, seed: int = 0) -
         state = next_state[entry]
         if not going[state].any():
             break
-    return earned.reshape(*mdp.rewards.shape[:-2], episodes)
+    return earned.reshape(*mdp.rewards.shape[:-2], -1)
 
 
 def _merged(

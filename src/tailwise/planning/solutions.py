@@ -20,6 +20,7 @@ from tailwise.planning.returns import FEWEST_BINS, NEGLIGIBLE, affordable_bins, 
 from tailwise.planning.switching import improved
 from tailwise.planning.undiscounted import natural_horizon
 from tailwise.risk import CVaR, Entropic, EVaR, Mean, RiskMeasure, WorstCase, parse_risk
+from tailwise.risk.spelling import NEUTRAL
 
 AVERSIONS = (0.25, 0.5, 1, 2, 4, 8, math.inf)
 """Those tried where no exact method applies, in units of 1 / the return's standard deviation."""
@@ -157,12 +158,12 @@ def best_policy(
 
 
 def _is_solvable(mdp: MDP, risk: RiskMeasure) -> bool:
-    return not mdp.batched and isinstance(risk, Mean | Entropic | WorstCase | EVaR | CVaR)
+    return not mdp.batched and (_aversion(risk) is not None or isinstance(risk, EVaR | CVaR))
 
 
 def _aversion(risk: RiskMeasure) -> float | None:
     """The aversion at which entropic risk is this measure, if there is one."""
-    if risk in (Mean(), CVaR(1), EVaR(1)):
+    if risk in NEUTRAL:
         return 0
     if isinstance(risk, Entropic):
         return risk.aversion

@@ -51,7 +51,8 @@ def _policy(stored: dict[str, Any]) -> TabularPolicy:
         low, spacing = np.array([grid["low"], grid["spacing"]], float).reshape(2, len(terminal))
         table = _table(grid, labels).reshape(grid["shape"][0], len(terminal), grid["shape"][2])
         budget = Budget(float(grid["target"]), low, spacing, table)
-    timing = (stored["discount"], stored["horizon"], labels.state_index(stored["start"]))
+    horizon = stored["horizon"] and int(stored["horizon"])
+    timing = (stored["discount"], horizon, labels.state_index(stored["start"]))
     policy = TabularPolicy(actions, terminal, labels, *timing, budget)
     if policy.first_actions() != stored["policy"]:
         raise ValueError("its 'policy' has been edited, and no longer agrees with its tables")

@@ -6,7 +6,7 @@ import numpy as np
 
 from tailwise.errors import InputError
 from tailwise.risk.distortions import VaR, WorstCase
-from tailwise.risk.measure import RiskMeasure, checked_outcomes
+from tailwise.risk.measure import RiskMeasure, checked_floats, checked_outcomes
 from tailwise.risk.spelling import parse_risk
 
 RESAMPLES = 1000
@@ -54,7 +54,7 @@ def estimate(
     percentile bootstrap, with a fixed seed; it is too narrow when the tail holds few outcomes.
     """
     risk, tail = parse_risk(risk), tail_mass(confidence)
-    values, masses, _ = checked_outcomes(np.asanyarray(sample), weights, axis=-1)
+    values, masses, _ = checked_outcomes(checked_floats("outcomes", sample), weights, axis=-1)
     if values.ndim != 1:
         raise InputError(f"a sample must have one axis, and this has shape {values.shape}.")
     order = np.argsort(values)

@@ -44,14 +44,14 @@ class RiskMeasure(ABC):
 def checked_outcomes(values: Any, weights: Any, axis: int) -> tuple[Array, Array, Array]:
     """Outcomes and their masses with `axis` first, and which of the distributions are valid."""
     xp = namespace(values, weights)
-    values = _numbers(xp, values, "outcomes")
+    values = checked_floats("outcomes", values, xp)
     if values.ndim == 0 or values.shape[axis] == 0:
         raise InputError("there are no outcomes. Pass an array with at least one.")
     if weights is None:
         values = xp.moveaxis(values, axis, 0)
         weights = xp.ones((len(values),) + (1,) * (values.ndim - 1), values.dtype)
     else:
-        weights = _numbers(xp, weights, "weights")
+        weights = checked_floats("weights", weights, xp)
         from_end = axis if axis < 0 else axis - values.ndim
         if weights.ndim == 1:
             weights = weights.reshape(-1, *[1] * (-from_end - 1))
@@ -73,16 +73,17 @@ def checked_outcomes(values: Any, weights: Any, axis: int) -> tuple[Array, Array
     return values, weights / weight, finite & usable
 
 
-def _numbers(xp: Any, given: Any, what: str) -> Array:
+def checked_floats(name: str, given: Any, xp: Any = np) -> Array:
+    """In NumPy they are float64."""
     if np.ma.is_masked(given):
-        raise InputError(f"some {what} are masked. Pass a plain array without them.")
+        raise InputError(f"{name} must be a plain array, and this has masked entries.")
     try:
         if xp is np:
             return np.asarray(given, np.float64)
         array = xp.asarray(given)
         return array.astype(xp.result_type(array, float))
-    except (ValueError, TypeError) as error:
-        raise InputError(f"the {what} must be an array of numbers: {error}") from None
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
 def check_finite(name: str, value: Any) -> None:

@@ -35,6 +35,8 @@ MEASURES: dict[str, type[RiskMeasure]] = {
         PiecewiseDistortion,
     )
 }
+NEUTRAL = (Mean(), CVaR(1), OptimisticCVaR(1), EVaR(1), Entropic(0), MeanStd(0))
+"""Ways to spell the mean."""
 
 
 def parse_risk(risk: str | RiskMeasure) -> RiskMeasure:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tailwise.errors import InputError, suggestion
 from tailwise.planning import MDP, TabularPolicy, optimum
-from tailwise.planning.limits import check_timing
+from tailwise.planning.limits import check_discount
 from tailwise.planning.linear import LinearSystem, best_linear_policy
 from tailwise.risk.intervals import tail_mass
 from tailwise.transfer.bounds import Gaps, gaps, loss_bound
@@ -103,10 +103,10 @@ class Transfer:
 
 
 def check_request(discount: float, assume: str, confidence: float) -> None:
-    check_timing(discount, None)
+    check_discount(discount)
     tail_mass(confidence)
     if assume not in (known := typing.get_args(Assumption)):
-        raise InputError(f"assume cannot be {assume!r}. {suggestion(assume, known)}")
+        raise InputError(f"assume cannot be {assume!r}. {suggestion(str(assume), known)}")
 
 
 def transfer_tabular(

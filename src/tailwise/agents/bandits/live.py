@@ -16,7 +16,7 @@ from tailwise.agents.bandits.rules import RULES, rule_name, rule_of
 from tailwise.envs.bandit import MOST_ARMS
 from tailwise.errors import InputError, check_whole, suggestion
 from tailwise.files import write_json
-from tailwise.planning.limits import LARGEST_REWARD
+from tailwise.planning.limits import LARGEST_REWARD, generator
 
 FORMAT = 1
 LISTED_ARMS = 20
@@ -41,12 +41,10 @@ class LiveBandit:
         *,
         seed: int | None = None,
     ) -> None:
-        if seed is not None:
-            check_whole("seed", seed, 0, 2**32 - 1)
         self.arms, self.rule = _checked_arms(arms), rule_of(rule)
         self._places = {arm: place for place, arm in enumerate(self.arms)}
         self._evidence = self.rule.no_evidence(np, len(self.arms))
-        self._random = np.random.default_rng(None if seed is None else int(seed))
+        self._random = generator(seed)
         self._updating = threading.Lock()
 
     def select(self, among: Iterable[Arm] | None = None) -> Arm:

@@ -10,7 +10,7 @@ from tailwise.agents.bandits.rules import rule_of
 from tailwise.agents.protocol import Task
 from tailwise.envs.bandit import Bandit
 from tailwise.errors import InputError, check_whole
-from tailwise.planning.limits import check_size
+from tailwise.planning.limits import check_size, generator
 from tailwise.risk import Estimate, Interval, Mean, RiskMeasure, parse_risk
 from tailwise.risk.intervals import tail_mass
 
@@ -66,13 +66,12 @@ def regret_curve(
         raise InputError(f"regret needs the true arms: pass a Bandit, not {bandit!r:.80}.")
     check_whole("pulls", pulls, 1, MOST_PULLS)
     check_whole("runs", runs, 2, MOST_RUNS)
-    check_whole("seed", seed, 0, 2**32 - 1)
     pulls, runs, arms = int(pulls), int(runs), len(bandit.means)
     entries = arms * (1 if rule.risk == Mean() else rule.atoms)
     check_size("pulls × runs × arms × atoms", pulls * runs * entries, MOST_WORK, "Play fewer.")
     rule.check(Task.of(bandit, pulls))
     measure = rule.risk if risk is None else parse_risk(risk)
-    risks, random = bandit.risks(measure), np.random.default_rng(int(seed))
+    risks, random = bandit.risks(measure), generator(seed)
 
     points = np.unique(np.linspace(0, pulls, POINTS + 1).round().astype(int))
     regrets, totals = np.zeros((len(points), runs)), np.zeros(arms)

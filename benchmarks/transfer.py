@@ -20,8 +20,15 @@ from tailwise.agents.protocol import Task
 from tailwise.driving.lane_keeping import VEHICLES, LaneKeeping
 from tailwise.envs.chains import Chain
 from tailwise.envs.lqr import LQR
-from tailwise.planning import MDP, Log, evaluate_policy, optimum
-from tailwise.planning.linear import LinearSystem, best_linear_policy, linear_value
+from tailwise.planning import (
+    MDP,
+    LinearSystem,
+    Log,
+    best_linear_policy,
+    evaluate_policy,
+    linear_value,
+    optimum,
+)
 from tailwise.risk.intervals import estimate, proportion_interval
 from tailwise.runs.native_loop import NativeLoop
 from tailwise.runs.trials import learning_curves

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tailwise import InputError
-from tailwise.planning.linear import LinearSystem, best_linear_policy, linear_value
+from tailwise.planning import LinearSystem, best_linear_policy, linear_value
+from tailwise.planning.linear import long_horizon_policy
 
 
 def random_system(random):
@@ -25,8 +26,19 @@ def test_the_policy_and_its_value_are_those_of_backward_induction(seed):
         to_go = (to_go + to_go.T) / 2
     policy, start = best_linear_policy(system, discount), np.array([1, 0.5, -1, 2])
     np.testing.assert_allclose(policy, gain.T, atol=1e-8)
+    np.testing.assert_allclose(long_horizon_policy(system, discount), gain.T, atol=1e-8)
     value = linear_value(system, policy, discount, start[1:])
     assert value == pytest.approx(-start @ to_go @ start - from_noise)
+
+
+def test_a_long_horizon_steers_what_it_can_of_a_model_that_cannot_be_stabilised():
+    system = LinearSystem.of(np.diag([2, 0]), [[0], [1]], np.eye(2), 1)
+    steerable = best_linear_policy(LinearSystem.of(0, 1, 1, 1), 0.9)[1, 0]
+    assert long_horizon_policy(system, 0.9)[:, 0] == pytest.approx([0, 0, steerable], abs=1e-5)
+
+
+def test_free_actions_have_a_best_policy():
+    assert best_linear_policy(LinearSystem.of(0, 1, 1, 0), 0.9)[:, 0] == pytest.approx([0, -1])
 
 
 def test_a_policy_that_lets_the_state_run_away_is_worth_minus_infinity():

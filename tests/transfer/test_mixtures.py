@@ -6,8 +6,16 @@ from scipy import optimize, special, stats
 
 from tailwise import transfer_model
 from tailwise.envs.chains import Chain
-from tailwise.planning import Log, evaluate_policy, from_arrays, from_outcomes, optimum, read_mdp
-from tailwise.planning.linear import LinearSystem, best_linear_policy
+from tailwise.planning import (
+    LinearSystem,
+    Log,
+    best_linear_policy,
+    evaluate_policy,
+    from_arrays,
+    from_outcomes,
+    optimum,
+    read_mdp,
+)
 from tailwise.tables import read_numbers
 from tailwise.transfer import Steps, loss_bound, sampling_radius
 from tailwise.transfer.linear import LinearData, LinearHull

@@ -14,8 +14,7 @@ from tailwise.envs.chains import Chain
 from tailwise.envs.lqr import LQR
 from tailwise.envs.spaces import Observation
 from tailwise.envs.tabular import MDPEnvironment
-from tailwise.planning import Labels, Log, from_arrays, from_gymnasium, optimum
-from tailwise.planning.linear import LinearSystem
+from tailwise.planning import Labels, LinearSystem, Log, from_arrays, from_gymnasium, optimum
 from tailwise.runs.native_loop import NativeLoop
 from tailwise.runs.trials import learning_curves
 from tailwise.transfer.agent import MLEMTRL

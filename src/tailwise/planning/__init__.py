@@ -11,6 +11,7 @@ from tailwise.planning.dynamic import (
 )
 from tailwise.planning.epistemic import ersbi
 from tailwise.planning.files import Log, read_log, read_mdp
+from tailwise.planning.linear import LinearSystem, best_linear_policy, linear_value
 from tailwise.planning.mdp import MDP, Labels, Outcomes
 from tailwise.planning.policy import TabularPolicy, stationary_policy
 from tailwise.planning.returns import Returns, return_distribution, simulate
@@ -21,6 +22,7 @@ __all__ = [
     "MDP",
     "Attained",
     "Labels",
+    "LinearSystem",
     "Log",
     "Optimum",
     "Outcomes",
@@ -29,12 +31,14 @@ __all__ = [
     "TabularPolicy",
     "attained",
     "backward_induction",
+    "best_linear_policy",
     "best_policy",
     "ersbi",
     "evaluate_policy",
     "from_arrays",
     "from_gymnasium",
     "from_outcomes",
+    "linear_value",
     "load_policy",
     "optimum",
     "policy_iteration",

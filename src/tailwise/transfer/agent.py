@@ -1,5 +1,6 @@
 """MLEMTRL (thesis Algorithm 6): plan in the likeliest mixture of the sources, while it predicts."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -11,14 +12,13 @@ from scipy.special import expit, logit
 from tailwise.agents.bayesian import states
 from tailwise.agents.bayesian.counts import Counts
 from tailwise.agents.bayesian.psrl import PSRL
-from tailwise.agents.bayesian.quadratic import riccati_gain
 from tailwise.agents.bayesian.replanning import Plan
 from tailwise.agents.protocol import Task, Transitions
 from tailwise.compiled import one_kernel
 from tailwise.envs.spaces import Observation
 from tailwise.errors import InputError
 from tailwise.planning import MDP, optimum, policy_iteration
-from tailwise.planning.linear import LinearSystem, best_linear_policy
+from tailwise.planning.linear import LinearSystem, best_linear_policy, long_horizon_policy
 from tailwise.settings import SettingError, Share
 from tailwise.transfer import tracking
 from tailwise.transfer.linear import LinearData, LinearHull
@@ -95,12 +95,6 @@ class MLEMTRL(PSRL):
             data = LinearData(hull, blank)
         table = self._table(task, data.mixture(weights))
         return self._plan(data, table, table, weights, self._trust(0), relies=True), memory
-
-    def read(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
-        if states.is_tabular(task):
-            return super().read(task, model, name, observation)
-        policy = model.tables[name]
-        return policy[0] + states.state_vector(task, observation) @ policy[1:]
 
     def follow(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
         if states.is_tabular(task) or task.actions.kind != "discrete":
@@ -191,19 +185,20 @@ class MLEMTRL(PSRL):
     def _table(self, task: Task, model: MDP | LinearSystem) -> np.ndarray:
         """For an MDP, each action's value. One that no source knows comes last."""
         if isinstance(model, LinearSystem):
-            return self._gains(task, model)
+            return self._linear_policy(task, model)
         solve = policy_iteration if model.dense else optimum
         values = model.backup(solve(model, self.discount).values, self.discount)
         values = np.where(model.allowed, values, -2 * np.abs(values).max() - 1)
         return values[: states.state_count(task)]
 
-    def _gains(self, task: Task, system: LinearSystem) -> np.ndarray:
+    def _linear_policy(self, task: Task, system: LinearSystem) -> np.ndarray:
         """The best policy, for actions on a scale of -1 to 1. A fit to few data may be one that
         cannot be stabilised, which must not stop the run."""
-        onward, cost = system.discounted(self.discount)
+        _, cost = system.discounted(self.discount)
         is_action = np.arange(len(cost)) > system.states
         cost += LEAST_EFFORT * np.abs(cost).max() * np.diag(is_action)
-        policy, (centre, half) = riccati_gain(onward, cost).T, input_range(task)
+        policy = long_horizon_policy(dataclasses.replace(system, cost=cost), self.discount)
+        centre, half = input_range(task)
         policy[0] -= centre
         return policy / np.where(half > 0, half, 1)
 

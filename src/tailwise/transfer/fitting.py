@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailwise.errors import InputError, suggestion
-from tailwise.planning import MDP, TabularPolicy, optimum
+from tailwise.planning import MDP, LinearSystem, TabularPolicy, best_linear_policy, optimum
 from tailwise.planning.limits import check_discount
-from tailwise.planning.linear import LinearSystem, best_linear_policy
 from tailwise.risk.intervals import tail_mass
 from tailwise.transfer.bounds import Gaps, gaps, loss_bound
 from tailwise.transfer.linear import LinearData, LinearHull

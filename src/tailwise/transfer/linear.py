@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import fdtrc
 
 from tailwise.errors import InputError
+from tailwise.planning import LinearSystem
 from tailwise.planning.limits import check_size
-from tailwise.planning.linear import LinearSystem
 from tailwise.transfer.simplex import Gaussian
 from tailwise.transfer.tabular import MOST_SOURCES
 from tailwise.transfer.trajectories import LinearSource, Moments

@@ -15,10 +15,9 @@ from tailwise.envs.chains import Chain
 from tailwise.envs.lqr import LQR, LinearEnvironment
 from tailwise.envs.tabular import MOST_OUTCOMES, Row, TabularEnvironment
 from tailwise.errors import InputError
-from tailwise.planning import MDP, Labels, Log
+from tailwise.planning import MDP, Labels, LinearSystem, Log
 from tailwise.planning.building import with_end
 from tailwise.planning.limits import check_size
-from tailwise.planning.linear import LinearSystem
 from tailwise.settings import Settings
 from tailwise.transfer.linear import LinearHull
 from tailwise.transfer.tabular import TabularHull

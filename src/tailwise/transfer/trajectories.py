@@ -10,7 +10,7 @@ from scipy.special import fdtri
 
 from tailwise.errors import InputError
 from tailwise.planning.limits import check_size
-from tailwise.planning.linear import LinearSystem
+from tailwise.planning.linear import LinearSystem, convex_cost
 from tailwise.tables import open_table
 
 MOST_COLUMNS, LARGEST = 48, 1e30
@@ -76,12 +76,7 @@ class Steps(NamedTuple):
         terms, _, rank, _ = np.linalg.lstsq(z[:, left] * z[:, right], -rewards, COLLINEAR)
         if rank < len(left) or not np.ptp(rewards):
             return None
-        cost = np.zeros((size, size))
-        cost[left, right] = terms / 2
-        cost += cost.T
-        curvatures, axes = np.linalg.eigh(cost[1:, 1:])
-        cost[1:, 1:] = axes * curvatures.clip(0) @ axes.T
-        return standard @ cost @ standard.T
+        return standard @ convex_cost(terms, size) @ standard.T
 
 
 class Moments(NamedTuple):

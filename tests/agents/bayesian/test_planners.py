@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.linalg import solve_discrete_are
 from scipy.special import softmax
 
 from tailwise.agents.bayesian import counts
@@ -12,7 +11,6 @@ from tailwise.agents.bayesian.bbi import induce, likelihood_weights
 from tailwise.agents.bayesian.counts import Counts, TabularPosterior
 from tailwise.agents.bayesian.erspg import model_weights, policy_gradient
 from tailwise.agents.bayesian.psrl import PSRL
-from tailwise.agents.bayesian.quadratic import riccati_gain
 from tailwise.agents.bayesian.records import Records
 from tailwise.agents.protocol import Task, Transitions
 from tailwise.api.resolving import agent_of
@@ -165,17 +163,6 @@ def test_bbis_shortcut_for_the_mean_changes_nothing():
 def test_the_bandwidth_doubles_until_the_weights_mean_something():
     weights = likelihood_weights(np.array([[1e6]]), np.array([[0.0], [1e5]]), 1e-3)
     np.testing.assert_allclose(weights, [[0], [1]], atol=1e-5)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_gain_is_that_of_the_riccati_equation(seed):
-    random = np.random.default_rng(seed)
-    onward, root = random.normal(size=(3, 5)), random.normal(size=(5, 8))
-    a, b, cost = onward[:, :3], onward[:, 3:], root @ root.T
-    to_go = solve_discrete_are(a, b, cost[:3, :3], cost[3:, 3:], s=cost[:3, 3:])
-    expected = -np.linalg.solve(cost[3:, 3:] + b.T @ to_go @ b, cost[3:, :3] + b.T @ to_go @ a)
-    np.testing.assert_allclose(riccati_gain(onward, cost), expected, atol=1e-8)
-    assert np.isfinite(riccati_gain(np.hstack([3 * a, 0 * b]), cost)).all()
 
 
 @pytest.mark.parametrize("name", ["ersbi", "erspg", "bbi"])

@@ -57,12 +57,6 @@ class PSRL(ReplanningAgent):
         rows = 1 + states.dimensions(task)
         return Plan({name: table[:rows] for name, table in model.tables.items()}, None), memory
 
-    def read(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
-        if task.actions.kind == "discrete":
-            return super().read(task, model, name, observation)
-        policy = model.tables[name]
-        return policy[0] + states.state_vector(task, observation) @ policy[1:]
-
     def follow(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
         if task.actions.kind == "discrete":
             return super().follow(task, model, name, observation)

@@ -55,6 +55,7 @@ class Plan(NamedTuple):
 
     tables: dict[str, Float[Array, "row action"]]
     basis: Basis | None
+    """Without one, the features of a continuous state are (1, state)."""
 
 
 class ReplanningAgent(Agent[Plan, Memory, None]):
@@ -147,9 +148,10 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
     def read(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
         """One of the model's tables, at these observations."""
         table = jnp.asarray(model.tables[name])
-        if model.basis is None:
+        if states.is_tabular(task):
             return table[states.state_index(task, observation)]
-        return model.basis(states.state_vector(task, observation)) @ table
+        state = states.state_vector(task, observation)
+        return table[0] + state @ table[1:] if model.basis is None else model.basis(state) @ table
 
     def follow(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
         scores = states.among_allowed(self.read(task, model, name, observation), observation)

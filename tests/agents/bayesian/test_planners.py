@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from tailwise.agents.bayesian import counts
+from tailwise.agents.bayesian import counts, replanning
 from tailwise.agents.bayesian.bbi import induce, likelihood_weights
 from tailwise.agents.bayesian.counts import Counts, TabularPosterior
 from tailwise.agents.bayesian.erspg import model_weights, policy_gradient
@@ -106,6 +106,15 @@ def test_the_schedule_ends_with_a_replan(changes, rounds):
     due = [agent.next_replan(task, done) for done in range(rounds[-1])]
     assert sorted(set(due)) == rounds
     assert all(at > done for done, at in enumerate(due))
+
+
+def test_a_long_schedule_is_counted_once():
+    agent, task, due = PSRL(), CHAIN.replace(steps=10**7), [0]
+    replanning._schedule.cache_clear()
+    while due[-1] < task.steps:
+        due.append(agent.next_replan(task, due[-1]))
+    assert due[:-1] == np.arange(len(due) - 1).cumsum().tolist()
+    assert replanning._schedule.cache_info().misses <= 25  # once for each doubling
 
 
 def test_entropic_weights_are_the_softmax():

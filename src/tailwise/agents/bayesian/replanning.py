@@ -1,5 +1,7 @@
 """What the Bayesian agents share: they act by a table, which is planned anew from time to time."""
 
+import bisect
+import functools
 import math
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -200,12 +202,12 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
 
     def next_replan(self, task: Task, rounds: int) -> int | None:
         """The last round ends with one too, so that the policy has all the data."""
-        done, due, wait = rounds * self.round_steps, 0, 0
+        done = rounds * self.round_steps
         if self.replan_every:
             due = (done // self.replan_every + 1) * self.replan_every
-        while due <= done:
-            wait = max(wait + 1, int(self.replan_growth * due))
-            due += wait
+        else:
+            schedule = _schedule(self.replan_growth, 2 ** int(done).bit_length())
+            due = schedule[bisect.bisect(schedule, done)]
         return math.ceil((min(due, task.steps) if done < task.steps else due) / self.round_steps)
 
     def replan(self, task: Task, model: Plan, memory: Memory, random: np.random.Generator) -> Plan:
@@ -228,6 +230,16 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
                 task, memory, self.discount, self.concentration, self.reward_prior
             )
         return LinearPosterior(task, memory, self.centres, self.fitted_horizon, random)
+
+
+@functools.lru_cache(maxsize=8)
+def _schedule(growth: float, until: int) -> tuple[int, ...]:
+    """The steps at which replans are due, up to the first from `until` on."""
+    due, wait = [0], 0
+    while due[-1] < until:
+        wait = max(wait + 1, int(growth * due[-1]))
+        due.append(due[-1] + wait)
+    return tuple(due)
 
 
 def _zeros(names: tuple[str, ...], rows: int, task: Task) -> dict[str, Array]:

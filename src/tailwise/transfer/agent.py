@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 from scipy.special import expit, logit
 
 from tailwise.agents.bayesian import states
+from tailwise.agents.bayesian.acting import best_allowed
 from tailwise.agents.bayesian.counts import Counts
 from tailwise.agents.bayesian.psrl import PSRL
 from tailwise.agents.bayesian.replanning import Plan
@@ -101,7 +102,7 @@ class MLEMTRL(PSRL):
             return super().follow(task, model, name, observation)
         levels = jnp.linspace(-1, 1, task.actions.size, dtype=jnp.float32)
         nearness = -abs(self.read(task, model, name, observation).clip(-1, 1) - levels)
-        return states.among_allowed(nearness, observation).argmax(axis=-1).astype(jnp.int32)
+        return best_allowed(nearness, observation)
 
     def explain(self, task: Task, model: Plan, observation: Observation) -> Any:
         preference = self.read(task, model, "preference", observation)

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BeforeValidator
 
-from tailwise.agents.bayesian.counts import CountPosterior, Counts
-from tailwise.agents.bayesian.states import is_tabular, span, state_count
+from tailwise.agents.bayesian.counts import CountPosterior, Counts, span
+from tailwise.agents.bayesian.states import is_tabular, state_count
 from tailwise.agents.protocol import Task
 from tailwise.beliefs import FiniteBelief
 from tailwise.envs.tabular import OutcomeTable

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 from scipy import sparse
 
-from tailwise.agents.bayesian.states import put, span, state_count, state_index
+from tailwise.agents.bayesian.folding import put
+from tailwise.agents.bayesian.states import state_count, state_index
 from tailwise.agents.protocol import Task, Transitions
 from tailwise.beliefs import LogBelief, NormalGamma, TabularBelief
 from tailwise.planning import MDP, Labels
@@ -97,6 +98,11 @@ def reward_priors(
         centre = max((low + high) / 2, earned)
         priors.append(NormalGamma(centre, PRIOR_COUNT, 2.0, PRIOR_COUNT * size**2 / 8))
     return priors
+
+
+def span(low: Any, high: Any) -> float:
+    """The scale of rewards in this range. Only rewards that are all 0 have none of their own."""
+    return float(high - low or abs(high) or 1)
 
 
 def _bounds(rewards: Any) -> tuple[float, float]:

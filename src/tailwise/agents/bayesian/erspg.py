@@ -10,9 +10,9 @@ from jaxtyping import Array
 from pydantic import Field
 from scipy.special import softmax
 
+from tailwise.agents.bayesian.acting import among_allowed
 from tailwise.agents.bayesian.replanning import Plan, Posterior, Tables
 from tailwise.agents.bayesian.sampling import SamplingAgent, appraised
-from tailwise.agents.bayesian.states import among_allowed
 from tailwise.agents.protocol import Task
 from tailwise.envs.spaces import Observation
 from tailwise.planning import MDP

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tailwise.agents.bayesian.counts import span
 from tailwise.agents.bayesian.records import Records, Regression, spread
-from tailwise.agents.bayesian.states import dimensions, span
+from tailwise.agents.bayesian.states import dimensions
 from tailwise.agents.protocol import Task
 from tailwise.planning import MDP, Labels
 from tailwise.risk.arrays import Array, namespace

@@ -1,12 +1,13 @@
 """Tabular Q-learning (Watkins 1989): the baseline that keeps no belief."""
 
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
-from pydantic import Field
 
 from tailwise.agents.bayesian import states
+from tailwise.agents.bayesian.acting import among_allowed, best_allowed, epsilon_greedy
+from tailwise.agents.bayesian.folding import fold_real, put
 from tailwise.agents.bayesian.replanning import Discount, Outlook
 from tailwise.agents.protocol import Agent, Choice, Situation, Task, Transitions
 from tailwise.envs.spaces import Observation
@@ -34,7 +35,7 @@ class QLearning(Agent[QTable, None, Transitions]):
     epsilon: Share = 0.05
     epsilon_decay: PositiveShare = 0.5
     """The share of training over which the probability falls."""
-    step_decay: Annotated[float, Field(ge=0, le=1)] = 0.6
+    step_decay: Share = 0.6
     """The nth update of a state and action has the step size n to the power of minus this."""
 
     def check(self, task: Task) -> None:
@@ -56,12 +57,12 @@ class QLearning(Agent[QTable, None, Transitions]):
         return Outlook(preference=entries[..., 0], mean=entries[..., 0], visits=entries[..., 1])
 
     def decide(self, task: Task, model: QTable, observation: Observation) -> Array:
-        return self._values(task, model, observation).argmax(axis=-1).astype(jnp.int32)
+        return best_allowed(self.explain(task, model, observation).preference, observation)
 
     def act(self, task: Task, model: QTable, situation: Situation, key: Array) -> Choice:
         values = self._values(task, model, situation.observation)
         fallen = jnp.minimum(situation.progress / self.epsilon_decay, 1)
-        action, explored = states.epsilon_greedy(values, 1 + (self.epsilon - 1) * fallen, key)
+        action, explored = epsilon_greedy(values, 1 + (self.epsilon - 1) * fallen, key)
         return Choice(action, explored, situation.mood)
 
     def remember(
@@ -78,10 +79,10 @@ class QLearning(Agent[QTable, None, Transitions]):
             over = step.terminated | (best == -jnp.inf)
             error = step.reward + jnp.where(over, 0, self.discount * best) - value
             entry = jnp.stack([value + (count + 1) ** -self.step_decay * error, count + 1])
-            return QTable(states.put(model.entries, pair, entry)), loss + error**2
+            return QTable(put(model.entries, pair, entry)), loss + error**2
 
-        model, loss = states.fold_real(learn, (model, jnp.float32(0)), batch)
+        model, loss = fold_real(learn, (model, jnp.float32(0)), batch)
         return model, loss / batch.real.sum()
 
     def _values(self, task: Task, model: QTable, observation: Observation) -> Array:
-        return states.among_allowed(self.explain(task, model, observation).preference, observation)
+        return among_allowed(self.explain(task, model, observation).preference, observation)

@@ -13,9 +13,11 @@ from jaxtyping import Array, Float
 from pydantic import Field, PositiveInt
 
 from tailwise.agents.bayesian import states
+from tailwise.agents.bayesian.acting import among_allowed, best_allowed, epsilon_greedy
 from tailwise.agents.bayesian.candidates import FinitePosterior, Models, check_models, offered_by
 from tailwise.agents.bayesian.counts import Counts, TabularPosterior
 from tailwise.agents.bayesian.fitted import Basis, LinearPosterior
+from tailwise.agents.bayesian.folding import fold_real
 from tailwise.agents.bayesian.records import Records
 from tailwise.agents.protocol import Agent, Choice, Situation, Task, Transitions
 from tailwise.envs.spaces import Observation
@@ -156,8 +158,7 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         return table[0] + state @ table[1:] if model.basis is None else model.basis(state) @ table
 
     def follow(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
-        scores = states.among_allowed(self.read(task, model, name, observation), observation)
-        return scores.argmax(axis=-1).astype(jnp.int32)
+        return best_allowed(self.read(task, model, name, observation), observation)
 
     def decide(self, task: Task, model: Plan, observation: Observation) -> Array:
         return self.follow(task, model, "preference", observation)
@@ -166,9 +167,9 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         seen, explored = situation.observation, jnp.zeros_like(situation.first)
         action = self.try_out(task, model, seen, key)
         if self.epsilon:
-            planned = states.among_allowed(jax.nn.one_hot(action, task.actions.size), seen)
+            planned = among_allowed(jax.nn.one_hot(action, task.actions.size), seen)
             key = jax.random.fold_in(key, 1)
-            action, explored = states.epsilon_greedy(planned, self.epsilon, key)
+            action, explored = epsilon_greedy(planned, self.epsilon, key)
         return Choice(action, explored, situation.mood)
 
     def try_out(self, task: Task, model: Plan, observation: Observation, key: Array) -> Array:
@@ -195,7 +196,7 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         sound = transitions.real & jnp.isfinite(transitions.reward)
         for seen in (transitions.observation, transitions.reached):
             sound &= jnp.isfinite(states.state_vector(task, seen)).all(axis=-1)
-        return states.fold_real(add, memory, transitions._replace(real=sound)), None
+        return fold_real(add, memory, transitions._replace(real=sound)), None
 
     def update(self, task: Task, model: Plan, batch: None) -> tuple[Plan, Array]:
         return model, jnp.float32(jnp.nan)

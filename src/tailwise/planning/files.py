@@ -1,6 +1,7 @@
 """Reading models and logs of transitions from users' tables."""
 
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,9 +41,20 @@ def read_mdp(path: str | Path, *, encoding: str | None = None) -> MDP:
 
     With a `model` column it is a set of models, which a `weight` column may weight.
     """
-    optional = (("model", "idoutcome"), "weight", TERMINATED)
-    with open_table(path, (*TRANSITION, "probability"), optional, encoding=encoding) as table:
+    mdp = read_mdp_or_log(path, encoding, needed=["probability"])
+    assert isinstance(mdp, MDP)
+    return mdp
+
+
+def read_mdp_or_log(
+    path: str | Path, encoding: str | None, needed: Sequence[str] = ()
+) -> MDP | Log:
+    """A table with a `probability` column holds models, and one without is a log."""
+    optional = ("probability", ("model", "idoutcome"), "weight", TERMINATED)
+    with open_table(path, (*TRANSITION, *needed), optional, encoding=encoding) as table:
         log = _transitions(table)
+        if "probability" not in table:
+            return log
         probability = table.numbers("probability")
         outside = (probability < 0) | (probability > 1 + ROUNDING)
         table.refuse(outside, "'probability' must be from 0 to 1.")

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwise.errors import InputError, suggestion
-from tailwise.planning import MDP, Labels, Log, read_log, read_mdp
+from tailwise.planning import MDP, Labels, Log
 from tailwise.planning.building import with_end
-from tailwise.planning.files import TRANSITION
-from tailwise.tables import open_table
+from tailwise.planning.files import read_mdp_or_log
 
 
 class Tally(NamedTuple):
@@ -63,15 +62,12 @@ class Tally(NamedTuple):
 
 
 def read_tallies(path: str | Path, encoding: str | None = None) -> list[Tally]:
-    """A table with a `probability` column holds models, and one without is a log."""
     try:
-        with open_table(path, TRANSITION, ["probability"], encoding=encoding) as table:
-            read = read_mdp if "probability" in table else read_log
+        return Tally.of(str(path), read_mdp_or_log(path, encoding))
     except InputError as error:
         if "has no column" not in str(error):
             raise
         raise InputError(f"{error} For a trajectory log, name its columns with --state.") from None
-    return Tally.of(str(path), read(path, encoding=encoding))
 
 
 def shared_labels(sources: Sequence[Tally]) -> Labels:

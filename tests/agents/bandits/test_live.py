@@ -95,8 +95,10 @@ def test_a_bad_shortlist_is_refused(among):
         ('"mean": [3.0', '"mean": [NaN', "'mean'"),
         ('"mean": [3.0', '"mean": [9.0', "outside the rewards"),
         ('"thompson"', '"os:system"', "no bandit rule"),
-        ('"scatter"', '"spread"', "has no 'scatter'"),
+        ('"scatter"', '"spread"', "has no key 'scatter'"),
+        ('"random": {', '"random": [1], "was": {', "damaged"),
         ("}}", "", "damaged"),
+        pytest.param('{"format"', "[" * 100_000, "damaged", id="deeply nested"),
     ],
 )
 def test_a_damaged_file_is_refused(old, new, message, tmp_path):
@@ -105,3 +107,11 @@ def test_a_damaged_file_is_refused(old, new, message, tmp_path):
     path.write_text(json.dumps(bandit.state()).replace(old, new))
     with pytest.raises(InputError, match=f"bandit.json.*{message}"):
         LiveBandit.load(path)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"), [({"format": 2}, "later version"), ({"settings": [1]}, "damaged")]
+)
+def test_a_damaged_state_is_refused(changes, message):
+    with pytest.raises(InputError, match=f"the state.*{message}"):
+        LiveBandit.restore(LiveBandit(2).state() | changes)

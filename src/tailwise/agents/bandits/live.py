@@ -1,7 +1,6 @@
 """A bandit for a running service: `select` an arm, and `update` it when its reward is known."""
 
 import itertools
-import json
 import numbers
 import threading
 from collections.abc import Iterable
@@ -15,7 +14,7 @@ from tailwise.agents.bandits.evidence import Atoms, Evidence
 from tailwise.agents.bandits.rules import RULES, rule_name, rule_of
 from tailwise.envs.bandit import MOST_ARMS
 from tailwise.errors import InputError, check_whole, suggestion
-from tailwise.files import write_json
+from tailwise.files import read_saved, write_json
 from tailwise.planning.limits import LARGEST_REWARD, generator
 
 FORMAT = 1
@@ -89,21 +88,15 @@ class LiveBandit:
         }
 
     @classmethod
-    def restore(cls, state: dict[str, Any], name: str = "the state") -> "LiveBandit":
-        """A bandit that goes on exactly as the one that gave `state`. Errors call it `name`."""
+    def restore(cls, state: dict[str, Any]) -> "LiveBandit":
+        """A bandit that goes on exactly as the one that gave `state`."""
         try:
             if state["format"] <= FORMAT:
-                bandit = cls(state["arms"], rule_of(state["rule"]).replace(state["settings"]))
-                bandit._evidence = _checked_evidence(state["evidence"], bandit._evidence)
-                generator = bandit._random.bit_generator
-                words = {key: int(text, 16) for key, text in state["random"].items()}
-                generator.state = {**generator.state, "state": words}
-                return bandit
-        except KeyError as error:
-            raise InputError(f"{name} is not a whole saved bandit: it has no {error}.") from None
-        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
-            raise InputError(f"{name} is damaged, or is not a saved bandit: {error}") from None
-        raise InputError(f"{name} was saved by a later version of Tailwise. Upgrade Tailwise.")
+                return cls._restored(state)
+        except (ValueError, LookupError, TypeError, OverflowError) as error:
+            cause = f"it has no key {error}." if isinstance(error, KeyError) else error
+            raise InputError(f"the state is damaged, or is not a saved bandit: {cause}") from None
+        raise InputError("the state was saved by a later version of Tailwise. Upgrade Tailwise.")
 
     def save(self, path: str | Path) -> None:
         """Write `state` as JSON, whole or not at all."""
@@ -112,13 +105,16 @@ class LiveBandit:
 
     @classmethod
     def load(cls, path: str | Path) -> "LiveBandit":
-        try:
-            state = json.loads(Path(path).read_bytes())
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}.") from None
-        except ValueError as error:
-            raise InputError(f"{path} is damaged, or is not a saved bandit: {error}") from None
-        return cls.restore(state, str(path))
+        return read_saved(path, FORMAT, "a saved bandit", cls._restored)
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any]) -> "LiveBandit":
+        bandit = cls(state["arms"], rule_of(state["rule"]).replace(dict(state["settings"])))
+        bandit._evidence = _checked_evidence(state["evidence"], bandit._evidence)
+        bits = bandit._random.bit_generator
+        words = {key: int(text, 16) for key, text in dict(state["random"]).items()}
+        bits.state = {**bits.state, "state": words}
+        return bandit
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.restore, (self.state(),)

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from tailwise.risk import CVaR, Mean, VaR, WorstCase, estimate, proportion_interval
+from tailwise.risk.intervals import student_margin
 
 
 @pytest.mark.parametrize(("events", "trials"), [(0, 200), (3, 200), (200, 200), (1, 1)])
@@ -37,3 +38,10 @@ def test_what_a_sample_cannot_bound_is_left_open():
     assert estimate(WorstCase(), [3, 1, 2]) == (1, (-np.inf, 1))
     assert estimate(VaR(0.01), np.arange(20)).interval.low == -np.inf
     assert estimate(Mean(), [4]).interval.summary() == [None, None]
+
+
+def test_students_margin_is_scipys():
+    sample = np.random.default_rng(0).normal(size=(5, 3))
+    low, high = stats.ttest_1samp(sample, 0).confidence_interval(0.9)
+    assert student_margin(sample, 0.9) == pytest.approx((high - low) / 2)
+    assert student_margin(sample[:1]).tolist() == [np.inf] * 3

@@ -71,6 +71,20 @@ def estimate(
     return Estimate(value, Interval(min(float(low), value), max(float(high), value)))
 
 
+def student_margin(values: Any, confidence: float = 0.95) -> np.ndarray:
+    """Half of Student's interval for the mean along the first axis. One value bounds nothing.
+
+    >>> print(student_margin([1, 2, 3]).round(2))
+    2.48
+    """
+    from scipy.special import stdtrit
+
+    count, quantile = len(values), 1 - tail_mass(confidence)
+    if count == 1:
+        return np.full(np.shape(values)[1:], np.inf)
+    return stdtrit(count - 1, quantile) * np.std(values, axis=0, ddof=1) / np.sqrt(count)
+
+
 def tail_mass(confidence: float) -> float:
     """The probability that an interval leaves out at each end."""
     if not 0 < confidence < 1:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from tailwise.agents.bandits.agent import BanditRule
 from tailwise.agents.bandits.rules import rule_of
@@ -12,7 +11,7 @@ from tailwise.envs.bandit import Bandit
 from tailwise.errors import InputError, check_whole
 from tailwise.planning.limits import check_size, generator
 from tailwise.risk import Estimate, Interval, Mean, RiskMeasure, parse_risk
-from tailwise.risk.intervals import tail_mass
+from tailwise.risk.intervals import student_margin
 
 POINTS = 200
 MOST_RUNS, MOST_PULLS = 100_000, 100_000_000
@@ -39,9 +38,7 @@ class Regret(NamedTuple):
 
     def interval(self, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Student's interval for the mean regret at each point."""
-        count = self.runs.shape[1]
-        error = self.runs.std(axis=1, ddof=1) / np.sqrt(count)
-        margin = stdtrit(count - 1, 1 - tail_mass(confidence)) * error
+        margin = student_margin(self.runs.T, confidence)
         return np.maximum(self.mean - margin, 0), self.mean + margin
 
     @property

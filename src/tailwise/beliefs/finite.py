@@ -56,8 +56,8 @@ class FiniteBelief(NamedTuple):
         """The whole set, weighted."""
         return self._mdp(np.arange(len(self.log_weights)), self.weights)
 
-    def sample(self, rng: np.random.Generator, draws: int) -> MDP:
-        return self._mdp(rng.choice(len(self.log_weights), draws, p=self.weights), None)
+    def sample(self, random: np.random.Generator, draws: int) -> MDP:
+        return self._mdp(random.choice(len(self.log_weights), draws, p=self.weights), None)
 
     def mean(self) -> MDP:
         return self.models().averaged()

@@ -43,11 +43,13 @@ class LinearBelief(NamedTuple):
         scale = self.scale + yy + self.mean.T @ pull - mean.T @ (pull + xy)
         return LinearBelief(mean, precision, (scale + scale.T) / 2, self.degrees + count)
 
-    def sample(self, rng: np.random.Generator, draws: int) -> LinearModels:
+    def sample(self, random: np.random.Generator, draws: int) -> LinearModels:
         from scipy.stats import invwishart
 
         mean, precision, scale, degrees = (np.asarray(part, float) for part in self)
-        covariance = invwishart.rvs(float(degrees), scale, draws, rng).reshape(draws, *scale.shape)
-        noise = rng.standard_normal((draws, *mean.shape)) @ np.linalg.cholesky(covariance).mT
+        covariance = invwishart.rvs(float(degrees), scale, draws, random).reshape(
+            draws, *scale.shape
+        )
+        noise = random.standard_normal((draws, *mean.shape)) @ np.linalg.cholesky(covariance).mT
         spread = np.linalg.solve(np.linalg.cholesky(precision).T, noise)
         return LinearModels(mean + spread, covariance)

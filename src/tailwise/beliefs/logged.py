@@ -72,7 +72,7 @@ class LogBelief(NamedTuple):
         counts = sparse.csr_array(sparse.diags_array(used.ravel().astype(float)) @ self.counts)
         return self._replace(counts=counts, visits=self.visits * used, offered=self.allowed & used)
 
-    def sample(self, rng: np.random.Generator, draws: int) -> MDP:
+    def sample(self, random: np.random.Generator, draws: int) -> MDP:
         """Sparse models. A Dirichlet draw is a sum of gamma draws: one for each transition seen,
         and one for the prior, which is split among random states by breaking a stick."""
         states, allowed = len(self.visits), self.allowed
@@ -87,13 +87,13 @@ class LogBelief(NamedTuple):
         group = max(1, 100_000 // self.entries)  # small groups keep the temporaries in the cache
         for first in range(0, draws, group):
             mass, target = masses[first : first + group], to[first : first + group]
-            left = rng.random((len(mass), *spare.shape)).cumprod(axis=-1)
+            left = random.random((len(mass), *spare.shape)).cumprod(axis=-1)
             left[..., -1] = 0
-            pieces = -np.diff(left, prepend=1) * rng.exponential(size=(*left.shape[:-1], 1))
+            pieces = -np.diff(left, prepend=1) * random.exponential(size=(*left.shape[:-1], 1))
             mass[:, spare] = pieces
-            mass[:, seen] = rng.standard_gamma(self.counts.data, (len(mass), len(seen)))
+            mass[:, seen] = random.standard_gamma(self.counts.data, (len(mass), len(seen)))
             mass /= np.add.reduceat(mass, np.cumsum(sizes) - sizes, axis=1).repeat(sizes, axis=1)
-            target[:, spare] = rng.integers(states, size=pieces.shape)
+            target[:, spare] = random.integers(states, size=pieces.shape)
             target[:, seen] = self.counts.indices
         to += states * np.arange(draws, dtype=np.int32)[:, None]
 
@@ -102,4 +102,4 @@ class LogBelief(NamedTuple):
             (masses.ravel(), to.ravel(), starts), shape=(draws * allowed.size, draws * states)
         )
         labels = self.labels._replace(models=Labels.numbered(0, 0, draws).models)
-        return MDP(transitions, self.rewards.sample(rng, draws) * allowed, allowed, labels)
+        return MDP(transitions, self.rewards.sample(random, draws) * allowed, allowed, labels)

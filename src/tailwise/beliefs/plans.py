@@ -112,7 +112,7 @@ def plan_from_log(
 ) -> Plan:
     """Plan by ERSBI in posterior draws, and judge in others, which the policy has not fitted."""
     check_timing(discount, horizon)
-    rng = generator(seed)
+    random = generator(seed)
     tail_mass(confidence)
     if discount == 1 and horizon is None:
         raise InputError(
@@ -128,12 +128,12 @@ def plan_from_log(
     work = (horizon or 0) * judging * belief.entries
     check_size("steps × transitions drawn", work, MOST_BACKUPS, "Use a discount, with no horizon.")
 
-    models = belief.sample(rng, planning)
+    models = belief.sample(random, planning)
     actions = ersbi(models, discount, epistemic_risk, horizon=horizon, start=first).actions
     policy = TabularPolicy.of(models, actions, discount, horizon, first)
     del models  # the largest thing held
     relevant = belief.restricted(policy.actions)
-    values = value_distribution(relevant, policy, discount, horizon, draws=judging, seed=rng)
+    values = value_distribution(relevant, policy, discount, horizon, draws=judging, seed=random)
     chance = _no_action_chance(belief, policy, log.has_end)
     if chance >= NOTABLE_CHANCE and min(log.reward.mean(), values[:, first].mean()) < 0:
         warnings.warn(

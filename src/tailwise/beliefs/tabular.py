@@ -32,10 +32,10 @@ class NormalGamma(NamedTuple):
             self.rate + (scatter + self.count * count / total * surprise**2) / 2,
         )
 
-    def sample(self, rng: np.random.Generator, draws: int) -> np.ndarray:
+    def sample(self, random: np.random.Generator, draws: int) -> np.ndarray:
         """Draws of the mean, along a new first axis."""
         mean, count, shape, rate = np.broadcast_arrays(*(np.asarray(x, float) for x in self))
-        noise = rng.standard_t(2 * shape, (draws, *mean.shape))
+        noise = random.standard_t(2 * shape, (draws, *mean.shape))
         return mean + np.sqrt(rate / (shape * count)) * noise
 
 
@@ -82,9 +82,9 @@ class TabularBelief(NamedTuple):
         rewards = self.rewards.updated(visits, mean, scatter)
         return TabularBelief(self.concentration + counts, rewards)
 
-    def sample(self, rng: np.random.Generator, draws: int) -> MDP:
-        transitions = draw_dirichlet(rng, self.concentration, draws)
-        return self._mdp(transitions, self.rewards.sample(rng, draws))
+    def sample(self, random: np.random.Generator, draws: int) -> MDP:
+        transitions = draw_dirichlet(random, self.concentration, draws)
+        return self._mdp(transitions, self.rewards.sample(random, draws))
 
     def mean(self) -> MDP:
         table = np.asarray(self.concentration, float)
@@ -98,24 +98,27 @@ class TabularBelief(NamedTuple):
         return MDP(transitions, rewards * allowed, allowed, labels)
 
 
-def draw_dirichlet(rng: np.random.Generator, concentration: Array, draws: int) -> np.ndarray:
+def draw_dirichlet(random: np.random.Generator, concentration: Array, draws: int) -> np.ndarray:
     """Probabilities over the last axis, along a new first one. Zeros stay zero."""
     concentration = np.asarray(concentration, float)
     shape = (draws, *concentration.shape)
-    masses = rng.standard_gamma(concentration, shape)
+    masses = random.standard_gamma(concentration, shape)
     totals = masses.sum(axis=-1)
     # Tiny concentrations underflow. A row is independent of its total, so it can be drawn again,
     # in logarithms.
     lost = (totals < 1e-200) & concentration.any(axis=-1)
     if lost.any():
-        logs = draw_log_gamma(rng, np.broadcast_to(concentration, shape)[lost])
+        logs = draw_log_gamma(random, np.broadcast_to(concentration, shape)[lost])
         masses[lost] = np.exp(logs - logs.max(axis=-1, keepdims=True))
         totals[lost] = masses[lost].sum(axis=-1)
     masses /= np.where(totals > 0, totals, 1)[..., None]
     return masses
 
 
-def draw_log_gamma(rng: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
+def draw_log_gamma(random: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
     """The logarithm of a gamma draw for each shape. It never underflows."""
     with np.errstate(divide="ignore"):
-        return np.log(rng.standard_gamma(shapes + 1)) - rng.exponential(size=shapes.shape) / shapes
+        return (
+            np.log(random.standard_gamma(shapes + 1))
+            - random.exponential(size=shapes.shape) / shapes
+        )

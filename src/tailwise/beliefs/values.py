@@ -23,7 +23,7 @@ class Belief(Protocol):
     def entries(self) -> int:
         """The probabilities in one model."""
 
-    def sample(self, rng: np.random.Generator, draws: int) -> MDP: ...
+    def sample(self, random: np.random.Generator, draws: int) -> MDP: ...
 
 
 def value_distribution(
@@ -44,8 +44,8 @@ def value_distribution(
     if staged and (policy.budget or (policy.discount, policy.horizon) != (discount, horizon)):
         raise InputError("the policy must have this discount and horizon, and no budget.")
 
-    def values(rng: np.random.Generator, size: int) -> np.ndarray:
-        models = belief.sample(rng, size)
+    def values(random: np.random.Generator, size: int) -> np.ndarray:
+        models = belief.sample(random, size)
         if staged:
             return values_from(models, policy)
         return evaluate_policy(models, policy, discount, horizon)

@@ -53,8 +53,8 @@ class Played(NamedTuple):
 class Learner:
     """A policy's weights, and the steps that lower their regret."""
 
-    def __init__(self, weights: Weights, discount: float, steps: int, rng: np.random.Generator):
-        self.weights, self._moments, self._rng = weights, OPTIMISER.init(weights), rng
+    def __init__(self, weights: Weights, discount: float, steps: int, random: np.random.Generator):
+        self.weights, self._moments, self._random = weights, OPTIMISER.init(weights), random
         self._discounts = (discount ** np.arange(steps)).astype(np.float32)
         # Stretches are single steps at first, where what is tried matters most.
         edges = np.unique(np.geomspace(8, steps + 8, STRATA + 1).round().astype(int)) - 8
@@ -62,14 +62,14 @@ class Learner:
 
     def play(self, worlds: Worlds, pairs: int) -> tuple[Played, np.ndarray]:
         """The episodes, and an estimate of the regret in each pair's model."""
-        draws = self._rng.random((len(self._discounts), 3, pairs), np.float32)
+        draws = self._random.random((len(self._discounts), 3, pairs), np.float32)
         played, regrets = _play(self.weights, worlds, draws, self._discounts)
         return played, np.asarray(regrets, float)
 
     def learn(self, worlds: Worlds, importance: np.ndarray, rate: float, pace: float) -> np.ndarray:
         """Play, and take a step of `pace` × `rate` in which each pair counts by `importance`."""
         played, regrets = self.play(worlds, len(importance))
-        steps = self._rng.integers(self._edges[:-1], self._edges[1:])
+        steps = self._random.integers(self._edges[:-1], self._edges[1:])
         counted = np.outer(np.diff(self._edges), paired(importance))
         batch = (worlds, played, self._discounts, steps, counted)
         self.weights, self._moments = _descend(self.weights, self._moments, rate, pace, batch)

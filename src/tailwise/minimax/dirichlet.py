@@ -87,11 +87,11 @@ class UnknownTransitions:
         self, concentration: Any = 1.0, *, rounds: int = ROUNDS, seed: int = 0
     ) -> DirichletSolution:
         """A policy and a worst prior, by descent-ascent from `concentration`."""
-        prior, (learner, rng) = self._prior(concentration), self._untrained(rounds, seed)
-        prior = self._train(learner, prior, rounds, rng, POLICY_RATE, PRIOR_RATE)
+        prior, (learner, random) = self._prior(concentration), self._untrained(rounds, seed)
+        prior = self._train(learner, prior, rounds, random, POLICY_RATE, PRIOR_RATE)
         policy, rival, extra = self._policy(learner), copy.copy(learner), int(CHALLENGE * rounds)
-        harder = self._train(learner, prior, extra, rng, 0, CHALLENGE_RATE)
-        self._train(rival, prior, extra, rng, POLICY_RATE / 2, 0)
+        harder = self._train(learner, prior, extra, random, 0, CHALLENGE_RATE)
+        self._train(rival, prior, extra, random, POLICY_RATE / 2, 0)
         met = [(policy, prior), (policy, harder), (self._policy(rival), prior)]
         own, upper, lower = (self.regret(*pair, models=512, seed=seed) for pair in met)
         gap = max(upper.value, own.value) - min(lower.value, own.value)
@@ -101,8 +101,8 @@ class UnknownTransitions:
         self, concentration: Any = 1.0, *, rounds: int = ROUNDS, seed: int = 0
     ) -> CountingPolicy:
         """A policy trained in the same way on one fixed prior."""
-        prior, (learner, rng) = self._prior(concentration), self._untrained(rounds, seed)
-        self._train(learner, prior, rounds, rng, POLICY_RATE, 0)
+        prior, (learner, random) = self._prior(concentration), self._untrained(rounds, seed)
+        self._train(learner, prior, rounds, random, POLICY_RATE, 0)
         return self._policy(learner)
 
     def regret(
@@ -112,9 +112,9 @@ class UnknownTransitions:
         check_whole("models", models, 2, 1_000_000)
         if getattr(policy, "network", None) != self._network:
             raise InputError("the policy was made for other states, actions or another horizon.")
-        prior, rng = self._prior(concentration), _generator(seed, stream=1)
-        learner = Learner(policy.weights, self._discount, self._network.horizon, rng)
-        batches = (self._draw(prior, rng)[0] for _ in range(0, int(models), PAIRS))
+        prior, random = self._prior(concentration), _generator(seed, stream=1)
+        learner = Learner(policy.weights, self._discount, self._network.horizon, random)
+        batches = (self._draw(prior, random)[0] for _ in range(0, int(models), PAIRS))
         regrets = np.concatenate([learner.play(worlds, PAIRS)[1] for worlds in batches])
         return estimate("mean", self._unit * regrets[: int(models)])
 
@@ -123,14 +123,14 @@ class UnknownTransitions:
         learner: Learner,
         prior: np.ndarray,
         rounds: int,
-        rng: np.random.Generator,
+        random: np.random.Generator,
         policy_rate: float,
         prior_rate: float,
     ) -> np.ndarray:
         """Equations 3.18 and 3.19. The prior's gradient is by its score function."""
         mean, square = np.zeros((2, *prior.shape))
         for done in range(int(rounds)):
-            pace, (worlds, logs) = pace_after(done / rounds), self._draw(prior, rng)
+            pace, (worlds, logs) = pace_after(done / rounds), self._draw(prior, random)
             if policy_rate:
                 regrets = learner.learn(worlds, np.ones(PAIRS), policy_rate, pace)
             else:
@@ -145,14 +145,16 @@ class UnknownTransitions:
                 prior = (prior * np.exp(step)).clip(LEAST, MOST)
         return prior
 
-    def _draw(self, prior: np.ndarray, rng: np.random.Generator) -> tuple[DrawnWorlds, np.ndarray]:
+    def _draw(
+        self, prior: np.ndarray, random: np.random.Generator
+    ) -> tuple[DrawnWorlds, np.ndarray]:
         """Models from the prior, and the logarithms of their transitions, which never underflow."""
-        gammas = draw_log_gamma(rng, np.broadcast_to(prior, (PAIRS, *prior.shape)))
+        gammas = draw_log_gamma(random, np.broadcast_to(prior, (PAIRS, *prior.shape)))
         logs = log_softmax(gammas, axis=-1)
         transitions = np.exp(logs).astype(np.float32)
         steps = np.zeros(self._network.horizon, np.int32)
         losses = _losses(np.moveaxis(transitions, 0, -1), self._rewards, self._discount, steps)
-        start = paired(rng.integers(len(prior), size=PAIRS))
+        start = paired(random.integers(len(prior), size=PAIRS))
         return DrawnWorlds(start, paired(transitions.cumsum(axis=-1)), losses), logs  # type: ignore[arg-type]
 
     def _prior(self, concentration: Any) -> np.ndarray:
@@ -167,9 +169,9 @@ class UnknownTransitions:
 
     def _untrained(self, rounds: int, seed: int) -> tuple[Learner, np.random.Generator]:
         check_whole("rounds", rounds, 1, 1_000_000)
-        rng = _generator(seed, stream=0)
-        weights = first_weights(self._network.shapes(WIDTH), rng)
-        return Learner(weights, self._discount, self._network.horizon, rng), rng
+        random = _generator(seed, stream=0)
+        weights = first_weights(self._network.shapes(WIDTH), random)
+        return Learner(weights, self._discount, self._network.horizon, random), random
 
     def _policy(self, learner: Learner) -> CountingPolicy:
         return CountingPolicy(self._network, jax.device_get(learner.weights))

@@ -76,27 +76,27 @@ def double_oracle(bounds: Bounds) -> np.ndarray:
 class CuttingPlanes:
     """The centroid of the priors that no answer has ruled out, from walkers spread over them."""
 
-    def __init__(self, models: int, rng: np.random.Generator) -> None:
+    def __init__(self, models: int, random: np.random.Generator) -> None:
         mend = "Use the method double-oracle."
         check_size("for cutting planes, the number of models", models, MOST_TO_CUT, mend)
-        self._rng = rng
-        self._walkers = rng.dirichlet(np.ones(models), WALKERS)
+        self._random = random
+        self._walkers = random.dirichlet(np.ones(models), WALKERS)
 
     def __call__(self, bounds: Bounds) -> np.ndarray:
-        rng, before = self._rng, self._walkers
+        random, before = self._random, self._walkers
         count, models = before.shape
         # A prior is worse than one asked only if that one's answer does worse under it.
         cuts = bounds.answers - np.vecdot(bounds.asked, bounds.answers)[:, None]
         walls, height = np.vstack([np.eye(models), cuts]).T, before @ cuts[-1]
-        walkers = before[rng.choice(np.flatnonzero(height >= min(0, height.max())), count)]
+        walkers = before[random.choice(np.flatnonzero(height >= min(0, height.max())), count)]
         # Hit-and-run. Directions follow the last region's shape, so a thin one is no obstacle.
         shape = np.linalg.qr(before - before.mean(axis=0), mode="r")
         for _ in range(WALK):
-            direction = rng.standard_normal((count, models)) @ shape
+            direction = random.standard_normal((count, models)) @ shape
             direction -= direction.mean(axis=1, keepdims=True)
             closing = -(direction @ walls) / (walkers @ walls).clip(1e-200)
             ahead, behind = closing.max(axis=1).clip(1e-9), closing.min(axis=1).clip(None, -1e-9)
-            walkers = (walkers + rng.uniform(1 / behind, 1 / ahead)[:, None] * direction).clip(0)
+            walkers = (walkers + random.uniform(1 / behind, 1 / ahead)[:, None] * direction).clip(0)
         self._walkers = walkers / walkers.sum(axis=1, keepdims=True)
         return self._walkers.mean(axis=0)
 

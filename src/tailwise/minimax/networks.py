@@ -75,12 +75,12 @@ class SeesCounts(NamedTuple):
         return _outputs(weights, seen, step, self.horizon, state)
 
 
-def first_weights(shapes: Shapes, rng: np.random.Generator) -> Weights:
+def first_weights(shapes: Shapes, random: np.random.Generator) -> Weights:
     """He-normal hidden layers, and outputs near 0."""
     spread = {name: (2 / shapes[name][0]) ** 0.5 for name in ("first", "second")}
     spread |= {"first_bias": 0.3, "output": 0.002}
     return {
-        name: rng.normal(0, spread.get(name, 0), shape).astype(np.float32)
+        name: random.normal(0, spread.get(name, 0), shape).astype(np.float32)
         for name, shape in shapes.items()
     }
 

@@ -52,7 +52,7 @@ class AdaptivePolicy(ABC):
     def frame(self) -> Frame: ...
 
     @abstractmethod
-    def first_memory(self, rng: np.random.Generator) -> Any: ...
+    def first_memory(self, random: np.random.Generator) -> Any: ...
 
     @abstractmethod
     def probabilities(self, memory: Any, step: int, state: int) -> np.ndarray: ...
@@ -64,9 +64,9 @@ class AdaptivePolicy(ABC):
 class Episode:
     """Call `act` and `observe` in turn, until `act` gives `None`."""
 
-    def __init__(self, policy: AdaptivePolicy, state: int, rng: np.random.Generator) -> None:
-        self._policy, self._frame, self._rng = policy, policy.frame, rng
-        self._memory, self._state, self._step = policy.first_memory(rng), state, 0
+    def __init__(self, policy: AdaptivePolicy, state: int, random: np.random.Generator) -> None:
+        self._policy, self._frame, self._random = policy, policy.frame, random
+        self._memory, self._state, self._step = policy.first_memory(random), state, 0
         self._action: int | None = None
 
     def act(self) -> str | None:
@@ -75,7 +75,7 @@ class Episode:
             return None
         if self._action is None:
             shares = self._policy.probabilities(self._memory, self._step, self._state)
-            self._action = int(self._rng.choice(len(shares), p=shares))
+            self._action = int(self._random.choice(len(shares), p=shares))
         return self._frame.labels.actions[self._action]
 
     def observe(self, reward: float, next_state: Any) -> None:
@@ -140,8 +140,8 @@ class Mixture(FinitePolicy):
     def __repr__(self) -> str:
         return f"Mixture({len(self.roots)} policies, {len(self.actions):,} nodes)"
 
-    def first_memory(self, rng: np.random.Generator) -> tuple[int, np.ndarray]:
-        return rng.choice(self.roots, p=self.weights), np.zeros(self.problem.mdp.models)
+    def first_memory(self, random: np.random.Generator) -> tuple[int, np.ndarray]:
+        return random.choice(self.roots, p=self.weights), np.zeros(self.problem.mdp.models)
 
     def probabilities(self, memory: Any, step: int, state: int) -> np.ndarray:
         (node, evidence), mdp = memory, self.problem.mdp
@@ -169,7 +169,7 @@ class PosteriorPolicy(FinitePolicy):
     def network(self) -> SeesPosterior:
         return SeesPosterior.of(self.problem)
 
-    def first_memory(self, rng: np.random.Generator) -> np.ndarray:
+    def first_memory(self, random: np.random.Generator) -> np.ndarray:
         return np.zeros(self.problem.mdp.models)
 
     def probabilities(self, memory: Any, step: int, state: int) -> np.ndarray:
@@ -192,7 +192,7 @@ class CountingPolicy(AdaptivePolicy):
         states, actions, horizon = self.network
         return Frame(Labels.numbered(states, actions), np.zeros(states, bool), horizon, None)
 
-    def first_memory(self, rng: np.random.Generator) -> np.ndarray:
+    def first_memory(self, random: np.random.Generator) -> np.ndarray:
         return np.zeros((self.network.states, self.network.actions, self.network.states))
 
     def probabilities(self, memory: Any, step: int, state: int) -> np.ndarray:

@@ -84,9 +84,13 @@ class FiniteWorlds(NamedTuple):
 
 def descend_and_ascend(problem: Problem, steps: int, rounds: int, seed: int) -> Learned:
     """Train on episodes of `steps` steps. The prior's gradient is the regret in each model."""
-    rng, models, worlds = np.random.default_rng(seed), problem.mdp.models, FiniteWorlds.of(problem)
-    weights = first_weights(worlds.network.shapes(WIDTH), rng)
-    learner = Learner(weights, problem.discount, steps, rng)
+    random, models, worlds = (
+        np.random.default_rng(seed),
+        problem.mdp.models,
+        FiniteWorlds.of(problem),
+    )
+    weights = first_weights(worlds.network.shapes(WIDTH), random)
+    learner = Learner(weights, problem.discount, steps, random)
     pairs = int(np.clip(STEPS_A_ROUND // steps // 2, 32, 256))
 
     logs, prior, (totals, seen) = np.zeros(models), np.zeros(models), np.zeros((2, models))
@@ -96,7 +100,7 @@ def descend_and_ascend(problem: Problem, steps: int, rounds: int, seed: int) -> 
         # Were it to follow by gradient steps alone, the two would circle the solution.
         learner.weights["prior"] = np.log(now + 0.01 / models).astype(np.float32)
         shares = (1 - PROBING) * now + PROBING / models
-        model = shares.cumsum()[:-1].searchsorted((np.arange(pairs) + rng.random()) / pairs)
+        model = shares.cumsum()[:-1].searchsorted((np.arange(pairs) + random.random()) / pairs)
         batch, importance = worlds._replace(model=paired(model)), (now / shares)[model]
         regrets = learner.learn(batch, importance, POLICY_RATE, pace_after(done))
         # A round may miss a model, so its regret is a fading mean.

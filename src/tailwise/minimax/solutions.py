@@ -97,8 +97,8 @@ def minimax_policy(
         raise InputError(f"there is no method {method!r}. {suggestion(str(method), METHODS)}")
     check_whole("rounds", rounds, 1, 100_000)
     seed, planes = checked_seed(seed), method == "cutting-planes"
-    rng = np.random.default_rng(seed)
-    propose = CuttingPlanes(problem.mdp.models, rng) if planes else double_oracle
+    random = np.random.default_rng(seed)
+    propose = CuttingPlanes(problem.mdp.models, random) if planes else double_oracle
     tree = Tree.of(problem)
     if method == "descent-ascent" or (method == "auto" and not tree.whole):
         return _estimated(tree, int(rounds), seed, chosen=method != "auto")

@@ -84,12 +84,12 @@ def simulate(mdp: MDP, policy: TabularPolicy, episodes: int, *, seed: int = 0) -
         chain = mdp.following(policy.actions[-1])
         going = np.isfinite(distances(graph(chain), chain.rewards.ravel() != 0))
 
-    rng, cumulative = generator(seed), np.append(0, probability.cumsum())
+    random, cumulative = generator(seed), np.append(0, probability.cumsum())
     state = np.repeat(np.arange(mdp.models) * mdp.states + policy.start, int(episodes))
     earned = np.zeros(len(state))
     for step in range(steps):
         row = state * mdp.actions + policy.choose(state % mdp.states, step, earned)
-        drawn = cumulative[first[row]] + rng.random(len(row))
+        drawn = cumulative[first[row]] + random.random(len(row))
         entry = np.minimum(cumulative.searchsorted(drawn, side="right"), first[row + 1]) - 1
         earned += policy.discount**step * reward[entry]
         state = next_state[entry]

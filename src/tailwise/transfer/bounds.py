@@ -33,11 +33,11 @@ def loss_bound(distance: float, discount: float, reward_span: float = 1.0) -> fl
     return 3 * distance * reward_span / (1 - discount) ** 2 if discount < 1 else np.inf
 
 
-def sampling_radius(visits: np.ndarray, states: int, risk: float) -> np.ndarray:
-    """The L1 error that a row's frequencies pass with probability `risk` (Weissman et al. 2003)."""
+def sampling_radius(visits: np.ndarray, states: int, chance: float) -> np.ndarray:
+    """The L1 error that a row's frequencies pass with this `chance` (Weissman et al. 2003)."""
     subsets = states * np.log(2) + np.log1p(-(2.0 ** (1 - max(states, 2))))
     with np.errstate(divide="ignore"):
-        return np.minimum(np.sqrt(2 * (subsets - np.log(risk)) / visits), 2)
+        return np.minimum(np.sqrt(2 * (subsets - np.log(chance)) / visits), 2)
 
 
 def gaps(data: TabularData, weights: np.ndarray, confidence: float = 0.95) -> Gaps:

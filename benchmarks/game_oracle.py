@@ -6,8 +6,6 @@ import math
 import numpy as np
 from scipy.optimize import linprog
 
-from tailwise.studies.instances import random_game as random_game
-
 
 def utilities(game, policies):
     """(player, t1, .., tN), by summing over every joint action."""

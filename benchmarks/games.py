@@ -6,11 +6,12 @@ import resource
 import time
 
 import numpy as np
-from game_oracle import cvar_gain, random_game
+from game_oracle import cvar_gain
 from measuring import print_heading, print_row
 
 from tailwise.games import Game, solve_games
 from tailwise.risk import CVaR, Mean
+from tailwise.studies.instances import random_game
 
 OTHER_RISKS = (
     "worst",

@@ -8,21 +8,13 @@ import time
 from pathlib import Path
 
 import numpy as np
-from measuring import TAILWISE, measure, print_heading, print_row, with_interval
-from scipy import stats
+from measuring import SEEDS, TAILWISE, measure, over_seeds, print_heading, print_row
 
 from tailwise.studies.instances import random_models
 
-SEEDS = range(101, 106)
-"""Nothing was tuned on these."""
 CHAIN_REWARDS = [[0.4, 1.6]] * 4 + [[8.4, 3.6]]
 """The expected rewards of the Chain task, in which each action has the other's effect 20% of
 the time: on to the next state, where the last pays 10, or back to the first for 2."""
-
-
-def over_seeds(values, form):
-    mean, margin = np.mean(values), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return with_interval(mean, (mean - margin, mean + margin), form)
 
 
 def speed():
@@ -33,10 +25,8 @@ def speed():
         places = np.nonzero(mdp.transitions)
         rows = np.column_stack([*places, mdp.transitions[places], mdp.rewards[places[:3]]])
         with tempfile.TemporaryDirectory() as folder:
-            file, names = (
-                Path(folder, "set.csv"),
-                "model,state,action,next_state,probability,reward",
-            )
+            file = Path(folder, "set.csv")
+            names = "model,state,action,next_state,probability,reward"
             np.savetxt(file, rows, "%.17g", ",", header=names, comments="")
             for method in methods:
                 options = ("--horizon", 5, "--discount", 0.9, "--method", method, "--json")

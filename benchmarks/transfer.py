@@ -13,22 +13,23 @@ import jax
 import numpy as np
 from measuring import print_heading, print_row, with_interval
 from scipy.optimize import minimize
+from transfer_tasks import (
+    DISCOUNT,
+    SEED,
+    SOURCES,
+    chains,
+    inside,
+    logged,
+    mixed,
+    model,
+    needs_data,
+    outside,
+)
 
 import tailwise
 from tailwise.agents.bayesian.psrl import PSRL
 from tailwise.agents.protocol import Task
-from tailwise.driving.lane_keeping import VEHICLES, LaneKeeping
 from tailwise.envs.chains import Chain
-from tailwise.envs.lqr import LQR
-from tailwise.planning import (
-    MDP,
-    LinearSystem,
-    Log,
-    best_linear_policy,
-    evaluate_policy,
-    linear_value,
-    optimum,
-)
 from tailwise.risk.intervals import estimate, proportion_interval
 from tailwise.runs.native_loop import NativeLoop
 from tailwise.runs.trials import learning_curves
@@ -41,67 +42,9 @@ from tailwise.transfer.linear import LinearData, LinearHull
 from tailwise.transfer.simplex import Gaussian, Multinomial
 from tailwise.transfer.trajectories import LinearSource
 
-SEED, TARGETS, DISCOUNT = 2000, 20, 0.99
+TARGETS = 20
 CHAIN_GROWTH, LINEAR_GROWTH = 0.02, 0.05
 """The tuned values of `replan_growth`."""
-
-
-def chains(random):
-    return [Chain(slip=tuple(random.uniform(0, 1, 5))) for _ in range(3)]
-
-
-def springs(**size):
-    corners = itertools.product((1, 16), (5, 60))
-    return [LQR(mass=mass, stiffness=stiffness, **size) for mass, stiffness in corners]
-
-
-SOURCES = {
-    "chain": chains(np.random.default_rng(SEED)),
-    "chain-extremes": [Chain(slip=slip) for slip in SLIPS],
-    "lqr-2-1": springs(),
-    "lqr-6-2": springs(masses=6, motors=2),
-    "lane-keeping": [LaneKeeping(vehicle=v, grip=g) for v in VEHICLES for g in (1, 0.6)],
-}
-
-
-def model(env):
-    return env.mdp if isinstance(env, Chain) else env.system
-
-
-def mixed(sources, weights):
-    if isinstance(sources[0], Chain):
-        return Chain(slip=tuple(weights @ [source.slip for source in sources])).mdp
-    coefficients = np.tensordot(weights, [source.system.coefficients for source in sources], 1)
-    return LinearSystem(coefficients, sources[0].system.noise, sources[0].system.cost)
-
-
-def inside(sources, random):
-    return mixed(sources, random.dirichlet(np.full(len(sources), 0.5)))
-
-
-def outside(sources, random):
-    env = sources[0]
-    if isinstance(env, Chain):
-        return Chain(slip=tuple(random.uniform(0, 1, 5))).mdp
-    if isinstance(env, LQR):
-        stiffness = tuple(random.uniform(1, 120, env.masses))
-        return env.replace(mass=random.uniform(0.3, 4), stiffness=stiffness).system
-    vehicle, speed = random.choice(list(VEHICLES)), random.choice([12, 16, 32])
-    bend = random.uniform(-0.003, 0.001)
-    return LaneKeeping(vehicle=str(vehicle), speed=speed, curvature=bend).system
-
-
-def needs_data(sources, target):
-    """Whether the policy of equal weights is further than 2% from the best."""
-    guess = mixed(sources, np.full(len(sources), 1 / len(sources)))
-    if isinstance(target, MDP):
-        policies = (optimum(each, DISCOUNT).actions for each in (guess, target))
-        got, best = (evaluate_policy(target, policy, DISCOUNT)[0] for policy in policies)
-    else:
-        start = np.diag([1, *sources[0].start_variances])
-        policies = (best_linear_policy(each, DISCOUNT) for each in (guess, target))
-        got, best = (linear_value(target, policy, DISCOUNT, start) for policy in policies)
-    return best - got > NEAR * abs(best)
 
 
 def middle(values, form=".0f"):
@@ -182,26 +125,6 @@ def learning(*names):
         lead = scratch - last
         shortfalls = (middle(each, ".2%") for each in (first, last, scratch))
         print_row(name, *shortfalls, f"{lead.min():.2%}", sum(lead >= -NEAR))
-
-
-def logged(env, target, steps, random):
-    """A log under random actions; for a linear task, around the best policy."""
-    if isinstance(target, MDP):
-        actions, reach = random.integers(2, size=steps), target.to_dense().cumsum(axis=-1)
-        visited = [0]
-        for action, draw in zip(actions, random.random(steps), strict=True):
-            visited.append(reach[visited[-1], action].searchsorted(draw))
-        before, after = np.array(visited[:-1]), np.array(visited[1:])
-        return Log(before, actions, target.rewards[before, actions], after, target.labels)
-    policy, size = best_linear_policy(target, DISCOUNT), target.states
-    noises = random.multivariate_normal(np.zeros(size), target.noise, steps)
-    actions = 0.05 * env.action_space.high * random.standard_normal((steps, target.actions))
-    visited = [np.sqrt(env.start_variances) * random.standard_normal(size)]
-    for action, noise in zip(actions, noises, strict=True):
-        action += policy[0] + visited[-1] @ policy[1:]
-        change = np.concatenate([[1], visited[-1], action]) @ target.coefficients
-        visited.append(visited[-1] + change + noise)
-    return Steps.of(visited[:-1], actions, visited[1:])
 
 
 def test():
@@ -340,10 +263,8 @@ def plain_loop(env, sources, refits):
 
 
 def speed():
-    env, sources = (
-        Chain(slip=tuple(np.array([0.4, 0.3, 0.2, 0.1]) @ SLIPS)),
-        SOURCES["chain-extremes"],
-    )
+    env = Chain(slip=tuple(np.array([0.4, 0.3, 0.2, 0.1]) @ SLIPS))
+    sources = SOURCES["chain-extremes"]
     print_heading("loop", "steps", "refits", "seconds", "compiling", "peak GB")
     for track, steps in ((True, 100_000), (True, 1_000_000), (False, 100_000)):
         task, refits = Task.of(env, steps), [0]
@@ -356,7 +277,7 @@ def speed():
             compiled = time.perf_counter()
             jax.block_until_ready(loop.advance(state, steps - 1))
         seconds = f"{time.perf_counter() - compiled:.2f}", f"{compiled - began:.1f}"
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
         print_row("mlemtrl", steps, len(refits) - 1, *seconds, f"{peak:.2f}")
         if steps == 100_000:
             began = time.perf_counter()

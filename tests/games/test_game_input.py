@@ -5,12 +5,12 @@ import re
 
 import numpy as np
 import pytest
-from game_oracle import random_game
 
 from tailwise import solve_game
 from tailwise.errors import InputError
 from tailwise.games import Game, assess, merging, read_game, solve_games
 from tailwise.planning import from_arrays
+from tailwise.studies.instances import random_game
 
 
 def content(**changes):

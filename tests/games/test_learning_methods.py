@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from game_oracle import random_game
 
 from tailwise import solve_game
 from tailwise.games import Game, solve_games
 from tailwise.games.solving import ITERATIONS, LEARNERS
+from tailwise.studies.instances import random_game
 
 PENNIES = Game.from_payoffs([[1, -1], [-1, 1]], [[-1, 1], [1, -1]])
 DILEMMA = Game.from_payoffs([[3, 0], [5, 1]], [[3, 5], [0, 1]])

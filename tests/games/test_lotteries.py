@@ -5,10 +5,11 @@ import json
 
 import numpy as np
 import pytest
-from game_oracle import cvar_gain, random_game, utilities
+from game_oracle import cvar_gain, utilities
 
 from tailwise import solve_game
 from tailwise.games import Game
+from tailwise.studies.instances import random_game
 
 
 @pytest.mark.parametrize(("seed", "level"), [(0, 1), (24, 0.5)])

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from game_oracle import random_game, utilities
+from game_oracle import utilities
 
 from tailwise.games import merging, opponents_as_mdps
 from tailwise.planning import best_policy, evaluate_policy
+from tailwise.studies.instances import random_game
 
 
 def test_each_mdp_gives_the_utility_of_its_profile():

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
-from game_oracle import cvar_gain, random_game, utilities
+from game_oracle import cvar_gain, utilities
 
 from tailwise import solve_game
 from tailwise.games import Game
@@ -12,6 +12,7 @@ from tailwise.games.complex_step import linearise
 from tailwise.games.path import Homotopy
 from tailwise.games.weights import blurred, weights
 from tailwise.risk import RiskMeasure, parse_risk
+from tailwise.studies.instances import random_game
 
 GO, YIELD = [1, 0], [0, 1]
 CONCAVE = ["worst", "evar:0.6", "wang:0.2", "entropic:5", "mean-std:3", "distortion:0,0.7,0.9,1"]

@@ -70,8 +70,7 @@ class TabularEnvironment(EpisodicEnvironment):
 
     @property
     def reward_range(self) -> tuple[float, float]:
-        outcomes = self.mdp.outcomes
-        paid = outcomes.reward[self.mdp.allowed.take(outcomes.rows)]
+        paid = self.mdp.listing().reward
         return float(paid.min()), float(paid.max())
 
     @property
@@ -157,15 +156,12 @@ class OutcomeTable(Settings):
 
     @classmethod
     def of(cls, mdp: MDP) -> Self:
-        rows, (_, to, probability, reward) = mdp.outcomes.rows, mdp.outcomes
-        model, state, action = np.unravel_index(rows, (mdp.models, *mdp.allowed.shape))
-        offered = mdp.allowed[state, action]
+        listing = mdp.listing()
         mend = "Solve a model this large with `tailwise solve`."
-        check_size("the number of outcomes", offered.sum(), MOST_OUTCOMES, mend)
-        if np.abs(reward).max() > LARGEST_REWARD:
+        check_size("the number of outcomes", len(listing.reward), MOST_OUTCOMES, mend)
+        if np.abs(listing.reward).max(initial=0) > LARGEST_REWARD:
             raise InputError(f"a reward is over {LARGEST_REWARD:g} in size. Use a larger unit.")
-        columns = state, action, to % mdp.states, probability, reward, model
-        outcomes = tuple(zip(*(column[offered].tolist() for column in columns), strict=True))
+        outcomes = tuple(zip(*(column.tolist() for column in listing), strict=True))
         return cls(**mdp.labels._asdict(), weights=tuple(mdp.masses), outcomes=outcomes)
 
     def to_mdp(self) -> MDP:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from tailwise.reports.plotting import CHOSEN, GRID, PALE, WARNING, dress, name_rows
-from tailwise.studies.evidence import margins
+from tailwise.risk.intervals import student_margin
 
 STYLES = ("-", "--", ":", "-.")
 """So that a curve shows through another that matches it."""
@@ -27,7 +27,7 @@ def draw_curves(
 ) -> None:
     """The mean over seeds, in its 95% interval."""
     for (name, runs), style in zip(curves.items(), itertools.cycle(STYLES)):
-        mean, margin = runs.mean(axis=0), np.nan_to_num(margins(runs), posinf=0)
+        mean, margin = runs.mean(axis=0), np.nan_to_num(student_margin(runs), posinf=0)
         (line,) = axes.plot(at, mean, style, label=name)
         axes.fill_between(at, mean - margin, mean + margin, color=line.get_color(), alpha=0.2, lw=0)
     dress(axes, title, across)
@@ -43,7 +43,7 @@ def draw_scores(
     """A row for each name: every seed, the mean with its 95% interval, and the published figure."""
     for row, (name, values) in enumerate(scores.items()):
         axes.plot(values, np.full(len(values), row + 0.15), ".", color=PALE)
-        margin = np.nan_to_num(margins(values), posinf=0)
+        margin = np.nan_to_num(student_margin(values), posinf=0)
         axes.errorbar(values.mean(), row, xerr=margin, fmt="o", color=CHOSEN, capsize=3)
         if published and name in published:
             axes.plot(published[name], row, "x", color=WARNING, mew=2)

@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from tailwise.risk import Estimate, Interval
+from tailwise.risk.intervals import student_margin
 
 POSITIVE = Interval(0, math.inf)
 
@@ -61,19 +61,11 @@ def exactly(value: float) -> Estimate:
     return Estimate(float(value), Interval(float(value), float(value)))
 
 
-def margins(values: np.ndarray) -> np.ndarray:
-    """Half of Student's 95% interval for the mean over the first axis. One seed bounds nothing."""
-    seeds = len(values)
-    if seeds == 1:
-        return np.full(values.shape[1:], math.inf)
-    return stdtrit(seeds - 1, 0.975) * values.std(axis=0, ddof=1) / math.sqrt(seeds)
-
-
 def over_seeds(values: ArrayLike) -> Estimate:
     """The mean, with Student's interval, since a bootstrap of a few seeds is too narrow."""
     sample = np.asarray(values, float)
     mean = float(sample.mean())
-    return Estimate(mean, within(float(margins(sample)), of=mean))
+    return Estimate(mean, within(float(student_margin(sample)), of=mean))
 
 
 def lead(ours: ArrayLike, theirs: ArrayLike) -> Estimate:

@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import stdtrit
 
 from tailwise.risk import Estimate, Interval, Mean, RiskMeasure, estimate, proportion_interval
-from tailwise.risk.intervals import RESAMPLES, tail_mass
+from tailwise.risk.intervals import RESAMPLES, student_margin, tail_mass
 from tailwise.runs.evaluation import TAIL, Episodes
 from tailwise.runs.forecasts import Forecasts
 
@@ -79,10 +78,7 @@ def over_seeds(values: Sequence[float]) -> Estimate:
     >>> round(over_seeds([1, 2, 3]).interval.high, 2)
     4.48
     """
-    count, mean = len(values), float(np.mean(values))
-    if count == 1:
-        return Estimate(mean, UNBOUNDED)
-    margin = float(stdtrit(count - 1, 1 - OUTSIDE) * np.std(values, ddof=1) / math.sqrt(count))
+    mean, margin = float(np.mean(values)), float(student_margin(values))
     return Estimate(mean, Interval(mean - margin, mean + margin))
 
 

@@ -47,9 +47,8 @@ class LinearBelief(NamedTuple):
         from scipy.stats import invwishart
 
         mean, precision, scale, degrees = (np.asarray(part, float) for part in self)
-        covariance = invwishart.rvs(float(degrees), scale, draws, random).reshape(
-            draws, *scale.shape
-        )
+        shape = draws, *scale.shape
+        covariance = invwishart.rvs(float(degrees), scale, draws, random).reshape(shape)
         noise = random.standard_normal((draws, *mean.shape)) @ np.linalg.cholesky(covariance).mT
         spread = np.linalg.solve(np.linalg.cholesky(precision).T, noise)
         return LinearModels(mean + spread, covariance)

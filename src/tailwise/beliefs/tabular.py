@@ -117,8 +117,6 @@ def draw_dirichlet(random: np.random.Generator, concentration: Array, draws: int
 
 def draw_log_gamma(random: np.random.Generator, shapes: np.ndarray) -> np.ndarray:
     """The logarithm of a gamma draw for each shape. It never underflows."""
+    raised = np.log(random.standard_gamma(shapes + 1))
     with np.errstate(divide="ignore"):
-        return (
-            np.log(random.standard_gamma(shapes + 1))
-            - random.exponential(size=shapes.shape) / shapes
-        )
+        return raised - random.exponential(size=shapes.shape) / shapes

@@ -84,11 +84,8 @@ class FiniteWorlds(NamedTuple):
 
 def descend_and_ascend(problem: Problem, steps: int, rounds: int, seed: int) -> Learned:
     """Train on episodes of `steps` steps. The prior's gradient is the regret in each model."""
-    random, models, worlds = (
-        np.random.default_rng(seed),
-        problem.mdp.models,
-        FiniteWorlds.of(problem),
-    )
+    random = np.random.default_rng(seed)
+    models, worlds = problem.mdp.models, FiniteWorlds.of(problem)
     weights = first_weights(worlds.network.shapes(WIDTH), random)
     learner = Learner(weights, problem.discount, steps, random)
     pairs = int(np.clip(STEPS_A_ROUND // steps // 2, 32, 256))

@@ -161,9 +161,8 @@ def stack(mdps: Sequence[MDP], *, names: Iterable[Any] | None = None, weights: A
     models = np.arange(len(mdps)).repeat([len(column) for column in outcomes[0]])
     names = _named("models", names, Labels.numbered(0, 0, len(mdps)).models)
     labels = mdps[0].labels._replace(models=names)
-    return weighted(
-        from_outcomes(*map(np.concatenate, outcomes), model=models, labels=labels), weights
-    )
+    whole = from_outcomes(*map(np.concatenate, outcomes), model=models, labels=labels)
+    return weighted(whole, weights)
 
 
 def weighted(mdp: MDP, weights: Any) -> MDP:

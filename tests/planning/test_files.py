@@ -60,6 +60,12 @@ def test_a_state_in_another_case_is_pointed_out(file):
         planning.read_mdp(file(HEADER + "road,go,Road,1,1\n"))
 
 
+@pytest.mark.parametrize(("row", "what"), [("Road,go", "states"), ("road,GO", "actions")])
+def test_a_log_that_spells_a_label_in_two_cases_is_pointed_out(file, row, what):
+    with pytest.warns(UserWarning, match=f"count as two {what}"):
+        planning.read_log(file(f"state,action,reward,next_state\nroad,go,1,road\n{row},1,road\n"))
+
+
 def test_a_terminated_step_leads_to_the_end_whatever_its_next_state(file):
     rows = "end,x,1,b,no\nb,x,2,,TRUE\nb,x,2,nowhere,1\nb,x,3,end,1\n"
     log = planning.read_log(file("state,action,reward,next_state,terminated\n" + rows))

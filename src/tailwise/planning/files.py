@@ -1,7 +1,8 @@
 """Reading models and logs of transitions from users' tables."""
 
+import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,7 +81,11 @@ def _transitions(table: Table) -> Log:
     ended = table.flags("terminated") if "terminated" in table else None
     states, (state, next_state) = table.labels("state", "next_state", unused=ended)
     actions, (action,) = table.labels("action")
-    _warn_of_misspelling(states, np.bincount(state, minlength=len(states)) > 0)
+    acting = np.bincount(state, minlength=len(states)) > 0
+    _warn_of_misspelling(states, acting)
+    if "probability" not in table:
+        _warn_of_twins("state", itertools.compress(states, acting))
+        _warn_of_twins("action", actions)
     if ended is None or not ended.any():
         return Log(state, action, reward, next_state, Labels(states, actions))
     next_state[ended] = len(states)
@@ -105,4 +110,14 @@ def _warn_of_misspelling(states: tuple[str, ...], acting: np.ndarray) -> None:
                 f"If it is {known[label.casefold()]!r}, spell it the same way.",
                 stacklevel=2,
             )
+            return
+
+
+def _warn_of_twins(what: str, labels: Iterable[str]) -> None:
+    """A log has no probabilities whose total would show that a label's rows were split."""
+    known: dict[str, str] = {}
+    for label in labels:
+        if (twin := known.setdefault(label.casefold(), label)) != label:
+            mend = "If they are one, spell them the same way."
+            warnings.warn(f"{twin!r} and {label!r} count as two {what}s. {mend}", stacklevel=2)
             return

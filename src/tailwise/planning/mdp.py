@@ -9,6 +9,9 @@ from scipy import sparse
 
 from tailwise.errors import InputError, suggestion
 
+DENSE_ENTRIES = 20_000
+"""Up to this many probabilities, a model is quicker to build and solve as a dense one."""
+
 
 class Labels(NamedTuple):
     """The user's names for what the arrays index."""
@@ -46,6 +49,17 @@ class Outcomes(NamedTuple):
     @property
     def rows(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.first) - 1), np.diff(self.first))
+
+
+class Listing(NamedTuple):
+    """The outcomes of the actions on offer, as the columns that `from_outcomes` takes."""
+
+    state: np.ndarray
+    action: np.ndarray
+    next_state: np.ndarray
+    probability: np.ndarray
+    reward: np.ndarray
+    model: np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -106,6 +120,10 @@ class MDP:
         """Add this to scores before taking the best. Terminal states then get action 0."""
         return np.where(self.allowed | self.terminal[:, None], 0.0, -np.inf)
 
+    def check_is_set(self, purpose: str, mend: str = "`stack` makes a set.") -> None:
+        if not self.batched:
+            raise InputError(f"{purpose} needs a set of models, and this is a single one. {mend}")
+
     def backup(self, values: np.ndarray, discount: float) -> np.ndarray:
         """Each action's expected reward, plus the discounted value of what follows it."""
         if self.dense:
@@ -144,6 +162,9 @@ class MDP:
 
     def __getitem__(self, models: int | slice) -> "MDP":
         """One model of a set, or a run of them with equal weights."""
+        self.check_is_set("indexing")
+        if isinstance(models, slice) and models.step not in (None, 1):
+            raise InputError("a slice of models cannot have a step. Use `stack` on those you want.")
         rewards, paid = self.rewards[models], self.outcome_rewards
         names = self.labels.models[models] if isinstance(models, slice) else ()
         if self.dense:
@@ -162,16 +183,12 @@ class MDP:
 
     def averaged(self) -> "MDP":
         """The mean MDP of a set, with expected rewards only."""
+        self.check_is_set("averaging")
         if self.dense:
             transitions = np.tensordot(self.masses, self.transitions, 1)
         else:
-            whole = self.transitions
-            stacked = sparse.csr_array(
-                (whole.data, whole.indices % self.states, whole.indptr),
-                shape=(self.rewards.size, self.states),
-            )
             mix = sparse.kron(self.masses[None], sparse.eye_array(self.allowed.size), "csr")
-            transitions = sparse.csr_array(mix @ stacked)
+            transitions = sparse.csr_array(mix @ self._stacked())
         rewards = np.tensordot(self.masses, self.rewards, 1)
         return MDP(transitions, rewards, self.allowed, self.labels._replace(models=()))
 
@@ -179,10 +196,20 @@ class MDP:
         """The transitions as ([model,] state, action, next state)."""
         if self.dense:
             return self.transitions
+        return self._stacked().toarray().reshape(*self.rewards.shape, self.states)
+
+    def _stacked(self) -> sparse.csr_array:
+        """Sparse transitions with all the models' rows over the same columns."""
         whole = self.transitions
         stacked = (whole.data, whole.indices % self.states, whole.indptr)
-        rows = sparse.csr_array(stacked, shape=(self.rewards.size, self.states))
-        return rows.toarray().reshape(*self.rewards.shape, self.states)
+        return sparse.csr_array(stacked, shape=(self.rewards.size, self.states))
+
+    def listing(self) -> Listing:
+        _, to, probability, reward = outcomes = self.outcomes
+        model, state, action = np.unravel_index(outcomes.rows, (self.models, *self.allowed.shape))
+        offered = self.allowed[state, action]
+        columns = state, action, to % self.states, probability, reward, model
+        return Listing(*(column[offered] for column in columns))
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:

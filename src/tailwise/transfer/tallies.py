@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tailwise.errors import InputError, suggestion
-from tailwise.planning import MDP, Labels, Log, read_log, read_mdp
+from tailwise.planning import MDP, Labels, Log
 from tailwise.planning.building import with_end
-from tailwise.planning.files import TRANSITION
-from tailwise.tables import open_table
+from tailwise.planning.files import read_mdp_or_log
 
 
 class Tally(NamedTuple):
@@ -42,9 +41,7 @@ class Tally(NamedTuple):
         if given.batched:
             names = enumerate(given.labels.models)
             return [cls.of(f"{name}: {model}", given[index])[0] for index, model in names]
-        rows = given.outcomes.rows
-        columns = (*np.divmod(rows, given.actions), *given.outcomes[1:])
-        state, action, to, mass, reward = (column[given.allowed.take(rows)] for column in columns)
+        state, action, to, mass, reward, _ = given.listing()
         return [cls(name, given.labels, state, action, to, mass, reward, logged=False)]
 
     @property
@@ -65,15 +62,12 @@ class Tally(NamedTuple):
 
 
 def read_tallies(path: str | Path, encoding: str | None = None) -> list[Tally]:
-    """A table with a `probability` column holds models, and one without is a log."""
     try:
-        with open_table(path, TRANSITION, ["probability"], encoding=encoding) as table:
-            read = read_mdp if "probability" in table else read_log
+        return Tally.of(str(path), read_mdp_or_log(path, encoding))
     except InputError as error:
         if "has no column" not in str(error):
             raise
         raise InputError(f"{error} For a trajectory log, name its columns with --state.") from None
-    return Tally.of(str(path), read(path, encoding=encoding))
 
 
 def shared_labels(sources: Sequence[Tally]) -> Labels:

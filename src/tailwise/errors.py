@@ -57,3 +57,8 @@ def suggestion(word: str, known: Iterable[str], otherwise: Iterable[str] = ()) -
 def check_whole(name: str, value: Any, least: int, most: int) -> None:
     if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value % 1:
         raise InputError(f"{name} must be a whole number from {least} to {most:,}, got {value!r}.")
+
+
+def checked_seed(seed: Any) -> int:
+    check_whole("seed", seed, 0, 2**32 - 1)
+    return int(seed)

@@ -25,7 +25,7 @@ from tailwise.driving.road import Action, Driving
 from tailwise.envs.failures import FailureTest
 from tailwise.envs.foreign import ForeignBatch
 from tailwise.envs.spaces import Spaces
-from tailwise.errors import InputError, check_whole
+from tailwise.errors import InputError, check_whole, checked_seed
 from tailwise.runs.evaluation import Episodes, Evaluation, native_batch, play_episodes
 from tailwise.runs.fallback import Backup, WithFallback
 from tailwise.runs.folder import NamedEnvironment
@@ -67,7 +67,7 @@ class Match:
         fallback: bool | Predictor,
     ) -> Self:
         """From the arguments of `evaluate`, which it checks."""
-        check_whole("seed", seed, 0, 2**32 - 1)
+        checked_seed(seed)
         check_episodes(episodes)
         as_trained = False
         if isinstance(policy, Path) or (

@@ -13,7 +13,7 @@ from tailwise.api.matches import check_episodes, episode_count
 from tailwise.api.outputs import check_destination
 from tailwise.api.replaying import MOST_SHOWN
 from tailwise.api.surveying import Survey
-from tailwise.errors import InputError, check_whole, suggestion
+from tailwise.errors import InputError, check_whole, checked_seed, suggestion
 from tailwise.files import replacing
 from tailwise.reports.page.findings import findings_of
 from tailwise.reports.page.grouping import plain, sections_of
@@ -60,7 +60,7 @@ def report(
         replays: The most that the page holds. Each shows the end of a group's worst episode.
         on_progress: Called with a few words on what is being done.
     """
-    check_whole("seed", seed, 0, 2**32 - 1)
+    seed = checked_seed(seed)
     check_episodes(episodes, MOST_EPISODES)
     check_whole("replays", replays, 0, MOST_SHOWN)
     path = Path(out)
@@ -79,9 +79,7 @@ def report(
     sections, left = sections_of(found), int(replays)
     for at, section in enumerate(sections):
         if source := _source(section, envs):
-            survey = Survey(
-                section, source, episode_count(source, episodes), int(seed), on_progress
-            )
+            survey = Survey(section, source, episode_count(source, episodes), seed, on_progress)
             survey.play()
             survey.film(math.ceil(left / (len(sections) - at)))
             left -= len(section.clips)

@@ -24,7 +24,7 @@ from tailwise.api.tuning import tuned_notice
 from tailwise.compiled import thread_count
 from tailwise.driving.adversary import Adversary, Contested
 from tailwise.envs.failures import FailureTest
-from tailwise.errors import InputError, check_whole
+from tailwise.errors import InputError, checked_seed
 from tailwise.files import replacing, write_json
 from tailwise.runs.evaluation import Evaluation
 from tailwise.runs.fallback import Calibrating
@@ -129,7 +129,7 @@ def train(
         on_progress: Called at the start, and with each row of metrics. Without it, any tuned
             settings are printed to standard error.
     """
-    check_whole("seed", seed, 0, 2**32 - 1)
+    seed = checked_seed(seed)
     check_episodes(episodes)
     source = source_of(env, env_settings, failure)
     with contextlib.ExitStack() as held, contextlib.ExitStack() as environments:

@@ -7,14 +7,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tailwise.errors import InputError, check_whole, suggestion
+from tailwise.errors import InputError, check_whole, checked_seed, suggestion
 from tailwise.games import learning
 from tailwise.games.assessing import Assessment, Risks, assess, each_players_risk
 from tailwise.games.decision import Batch, softmax
 from tailwise.games.game import Game
 from tailwise.games.lotteries import Lottery, find_lottery
 from tailwise.games.path import FAINT_TILT, follow_path
-from tailwise.planning.limits import checked_seed
 from tailwise.risk import RiskMeasure
 from tailwise.risk.measure import check_finite
 

@@ -11,11 +11,11 @@ from scipy.special import digamma, log_softmax
 
 from tailwise.beliefs.tabular import draw_log_gamma
 from tailwise.compiled import jit
-from tailwise.errors import InputError, check_whole
+from tailwise.errors import InputError, check_whole, checked_seed
 from tailwise.minimax.descent import Learner, pace_after, paired
 from tailwise.minimax.networks import SeesCounts, Weights, first_weights
 from tailwise.minimax.policies import CountingPolicy
-from tailwise.planning.limits import LARGEST_REWARD, check_size, check_timing, checked_seed
+from tailwise.planning.limits import LARGEST_REWARD, check_size, check_timing
 from tailwise.risk import Estimate, estimate
 from tailwise.risk.measure import checked_floats
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from tailwise.errors import InputError, check_whole, suggestion
+from tailwise.errors import InputError, check_whole, checked_seed, suggestion
 from tailwise.minimax.exact import CuttingPlanes, double_oracle, narrow
 from tailwise.minimax.histories import Tree
 from tailwise.minimax.policies import FinitePolicy, Mixture
 from tailwise.minimax.problem import Problem
-from tailwise.planning.limits import TooLargeError, check_size, checked_seed, steps_that_matter
+from tailwise.planning.limits import TooLargeError, check_size, steps_that_matter
 from tailwise.risk import Interval
 
 METHODS = ("auto", "double-oracle", "cutting-planes", "descent-ascent")

@@ -2,11 +2,10 @@
 
 import math
 import numbers
-from typing import Any
 
 import numpy as np
 
-from tailwise.errors import InputError, check_whole
+from tailwise.errors import InputError, check_whole, checked_seed
 
 MOST_PAIRS = 50_000_000
 """Models × states × actions."""
@@ -31,11 +30,6 @@ def check_size(what: str, size: float, most: float, mend: str) -> None:
 def check_discount(discount: float, most: float = 1) -> None:
     if not isinstance(discount, numbers.Real) or not 0 <= float(discount) <= most:
         raise InputError(f"discount must be from 0 to {most}, such as 0.95, got {discount!r}.")
-
-
-def checked_seed(seed: Any) -> int:
-    check_whole("seed", seed, 0, 2**32 - 1)
-    return int(seed)
 
 
 def generator(seed: int | np.random.Generator | None) -> np.random.Generator:

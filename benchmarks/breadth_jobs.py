@@ -114,6 +114,16 @@ def stress(episodes):
     )
 
 
+@job("stress", "stress", 400, "{:,} episodes of `cartpole`")
+def stress_settings(episodes):
+    options = {"box": {"gravity": (5, 15)}, "search_episodes": episodes, "episodes": episodes // 5}
+    return Ways(
+        f"stress random --env cartpole --box gravity=5:15 --search-episodes {episodes} "
+        f"--episodes {episodes // 5}",
+        lambda: tailwise.stress("random", "cartpole", **options),
+    )
+
+
 @job("replay", "replay", 3, "{} s of video")
 def replay(seconds):
     out = OUT / "replay.gif"

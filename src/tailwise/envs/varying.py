@@ -7,6 +7,7 @@ import gymnasium
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
+from pydantic import SkipValidation
 
 from tailwise.envs.boxes import Box
 from tailwise.envs.protocol import Environment, Outcome
@@ -21,7 +22,7 @@ class Setting(NamedTuple):
 class Varied(Environment[Setting]):
     """A whole batch has the conditions that its first episode is given."""
 
-    env: Environment[Any]
+    env: SkipValidation[Environment[Any]]
 
     @property
     def can_fail(self) -> bool:  # type: ignore[override]

@@ -61,8 +61,9 @@ class HostLoop(Loop):
         return so_far()
 
     def _compile(self, state: TrainingState) -> None:
-        count, round_ = self.agent.environments, jax.eval_shape(self._blank_round)
-        step = jax.eval_shape(lambda whole: jax.tree.map(lambda x: x[0], whole), round_)
+        count = self.agent.environments
+        step = self._transition_shapes(count)
+        round_ = self._transition_shapes(self.agent.round_length, count)
         now = self.task.blank(count), self._first, self._mood, (np.uint32(0),) * 3
         self._books, self._model = Packing((state.world, state.losses)), Packing(state.model)
         self._now, self._step = Packing(now), Packing(step)

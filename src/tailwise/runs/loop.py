@@ -64,8 +64,9 @@ class Loop(ABC):
 
     def refuse_if_too_large(self) -> None:
         state = self.shapes
+        batch = self._batch_shapes(state) if state.batch is None else state.batch
         # A batch exists twice over, and the activations behind it take more.
-        needed = _bytes(state.world) + 2 * _bytes(state.model) + 4 * _bytes(self._batch_shapes)
+        needed = _bytes(state.world) + 2 * _bytes(state.model) + 4 * _bytes(batch)
         free = psutil.virtual_memory().available
         if needed > USABLE_MEMORY * free:
             raise InputError(
@@ -91,7 +92,10 @@ class Loop(ABC):
             if done == replan_at:
                 random = np.random.default_rng(np.asarray(state.world.key_data))
                 model = self.agent.replan(self.task, state.model, state.world.memory, random)
-                state = state._replace(model=jax.tree.map(_like, model, self.shapes.model))
+                model = jax.tree.map(lambda x, to: np.array(x, to.dtype), model, self.shapes.model)
+                if done == end:  # otherwise the next rounds take it in, at less cost
+                    model = jax.device_put(model, may_alias=False)
+                state = state._replace(model=model)
         return state
 
     @abstractmethod
@@ -110,29 +114,25 @@ class Loop(ABC):
         model, memory = self.agent.init(self.task, agent_key)
         ledger = Ledger.empty(self.task, self.agent.environments)
         world = World(None, memory, ledger, jnp.zeros((), jnp.int32), jax.random.key_data(key))
-        self._batch_shapes = jax.eval_shape(
-            lambda: self.agent.remember(self.task, model, memory, self._blank_round(), key)[1]
-        )
         return self._begun(TrainingState(world, model, None, jnp.zeros(2, jnp.float32)), env_key)
 
     def _begun(self, state: TrainingState, key: Array) -> TrainingState:
         """The first state, with what this kind of loop adds to it."""
         return state
 
-    def _blank_round(self) -> Transitions:
-        shape = self.agent.round_length, self.agent.environments
+    def _transition_shapes(self, *axes: int) -> Transitions:
+        seen, action = self.task.blank(), self.task.actions.zeros()
+        others = {"observation": seen, "action": action, "reward": np.float32(0), "reached": seen}
+        one = Transitions._make(others.get(name, np.False_) for name in Transitions._fields)
+        return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*axes, *x.shape), x.dtype), one)
 
-        def zeros() -> Transitions:
-            seen = self.task.blank(*shape)
-            flags: list[Any] = [jnp.zeros(shape, bool)] * len(Transitions._fields)
-            return Transitions(*flags)._replace(
-                observation=seen,
-                action=self.task.actions.zeros(*shape),
-                reward=jnp.zeros(shape, jnp.float32),
-                reached=seen,
-            )
+    def _batch_shapes(self, state: TrainingState) -> Any:
+        def remembered(world: World, model: Any, transitions: Transitions) -> Any:
+            key = jax.random.wrap_key_data(world.key_data)
+            return self.agent.remember(self.task, model, world.memory, transitions, key)[1]
 
-        return jax.tree.map(jnp.zeros_like, jax.eval_shape(zeros))
+        round_ = self._transition_shapes(self.agent.round_length, self.agent.environments)
+        return jax.eval_shape(remembered, state.world, state.model, round_)
 
     def _keys(self, world: World, count: int) -> Array:
         return jax.random.split(jax.random.wrap_key_data(world.key_data), count)
@@ -154,10 +154,6 @@ class Loop(ABC):
     def _learn(self, model: Any, batch: Any, losses: Array) -> tuple[Any, Array]:
         model, loss = self.agent.update(self.task, model, batch)
         return model, losses + jnp.where(jnp.isnan(loss), 0, jnp.stack([loss, 1]))
-
-
-def _like(array: Any, shape: Any) -> Array:
-    return jax.device_put(np.asarray(array, shape.dtype), may_alias=False)
 
 
 def _bytes(tree: Any) -> int:

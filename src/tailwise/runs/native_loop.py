@@ -59,8 +59,9 @@ class NativeLoop(Loop):
         env = self.env.reset(key, count)
         mood = jnp.zeros((count, self.agent.mood_size(self.task)), jnp.float32)
         episodes = Episodes(env, self._observed(self.env.observe(env)), jnp.ones(count, bool), mood)
-        batch = jax.tree.map(jnp.zeros_like, self._batch_shapes) if self.agent.overlap else None
-        return state._replace(world=state.world._replace(episodes=episodes), batch=batch)
+        batch = self._batch_shapes(state) if self.agent.overlap else None
+        world = state.world._replace(episodes=episodes)
+        return state._replace(world=world, batch=jax.tree.map(jnp.zeros_like, batch))
 
     def rounds(self, state: TrainingState, count: Int[Array, ""]) -> TrainingState:
         def one_round(_: Array, state: TrainingState) -> TrainingState:

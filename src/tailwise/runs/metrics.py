@@ -2,6 +2,7 @@
 
 import csv
 import importlib.util
+import itertools
 import math
 import os
 import struct
@@ -37,13 +38,13 @@ class Row(NamedTuple):
 
 
 def read_metrics(path: Path, count: int | None = None) -> list[Row]:
-    """All the rows, or just the first `count`."""
+    """All the rows, or just the first `count`, whatever a crash has left after them."""
     kinds = Row.__annotations__
     try:
-        with path.open(newline="", encoding="utf-8") as file:
-            lines = list(csv.DictReader(file))[:count]
+        with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
+            lines = list(itertools.islice(csv.DictReader(file), count))
         rows = [Row(*(kinds[name](line[name] or "nan") for name in kinds)) for line in lines]
-    except (OSError, ValueError, KeyError) as error:
+    except (OSError, ValueError, KeyError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}.") from None
     if count is not None and len(rows) < count:
         raise InputError(f"{path} has lost rows: the checkpoint follows {count} of them.")

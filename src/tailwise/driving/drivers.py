@@ -28,6 +28,13 @@ EMERGENCY = 0.5
 FAR = 1e9  # m: where the neighbour is when there is none
 
 
+def check_range(settings: Settings, name: str) -> None:
+    """Refuse a `min_NAME` that is above `max_NAME`."""
+    low, high = getattr(settings, f"min_{name}"), getattr(settings, f"max_{name}")
+    if low > high:
+        raise SettingError(f"min_{name}", f"it is above max_{name}, {high}.")
+
+
 class Drivers(Settings):
     """The habits of traffic, and of the autopilot."""
 
@@ -54,8 +61,7 @@ class Drivers(Settings):
 
     @model_validator(mode="after")
     def _range_is_ordered(self) -> Self:
-        if self.min_exponent > self.max_exponent:
-            raise SettingError("min_exponent", f"it is above max_exponent, {self.max_exponent}.")
+        check_range(self, "exponent")
         return self
 
 
@@ -125,7 +131,11 @@ class Follower(NamedTuple):
     vy: PerCar
     speed: PerCar
     log_pace: PerCar
+
+
+def log_pace(cars: Cars) -> PerCar:
     """The logarithm of speed over desired speed."""
+    return jnp.log(jnp.maximum(cars.speed, 1e-9) / jnp.clip(cars.desired_speed, 0.01, SPEED_LIMIT))
 
 
 def desired_gap(habits: Habits, follower: Follower, leader: Leader) -> PerCar:
@@ -165,8 +175,7 @@ def drive(
     """
     lane = nearest_lane(cars.y, lanes)
     changing = lane != cars.target_lane
-    pace = jnp.maximum(cars.speed, 1e-9) / jnp.clip(cars.desired_speed, 0.01, SPEED_LIMIT)
-    values = jnp.stack([cars.x, motion.vx, motion.vy, cars.speed, jnp.log(pace)], axis=1)
+    values = jnp.stack([cars.x, motion.vx, motion.vy, cars.speed, log_pace(cars)], axis=1)
     values = jax.lax.optimization_barrier(values)
     me = Follower(*(values[:, i] for i in range(5)))
     me_ahead = Leader(*me[:3])

@@ -5,13 +5,22 @@ from typing import Annotated, Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Bool, Float
 from pydantic import Field, model_validator
 
 from tailwise.driving import scripts
-from tailwise.driving.drivers import with_types
-from tailwise.driving.road import Autopilot, Conditions, Controls, Driving, Road
+from tailwise.driving.drivers import check_range, with_types
+from tailwise.driving.road import (
+    Autopilot,
+    Conditions,
+    Controls,
+    Driving,
+    Duration,
+    Lanes,
+    PhysicsRate,
+    Road,
+    episode,
+)
 from tailwise.driving.scenario import Scenario
 from tailwise.driving.vehicles import (
     LANE_WIDTH,
@@ -22,11 +31,14 @@ from tailwise.driving.vehicles import (
     between,
     nearest_lane,
 )
+from tailwise.envs.sketch import Picture
 from tailwise.settings import NonNegative, Positive, SettingError, Settings
 
 SLOWEST, FASTEST = 20.0, 30.0  # m/s: the ego car's target speeds
 START_SPEED = 25.0  # m/s
 START_JITTER = 0.1  # the share by which the gaps at the start vary
+TrafficCars = Annotated[int, Field(ge=0, le=2000)]
+TrafficSpeed = Annotated[float, Field(ge=0, le=SPEED_LIMIT)]
 
 
 class Rewards(Settings):
@@ -61,11 +73,11 @@ class Highway(Driving):
         "sensors.dropout": (0.0, 0.02),
     }
 
-    lanes: Annotated[int, Field(ge=1, le=12)] = 4
-    cars: Annotated[int, Field(ge=0, le=2000)] = 50
+    lanes: Lanes = 4
+    cars: TrafficCars = 50
     """Cars besides the ego car, and besides those that a scenario places."""
-    duration: Annotated[float, Field(gt=0, le=100_000)] = 40.0
-    physics_rate: Annotated[int, Field(ge=1, le=1000)] = 15
+    duration: Duration = 40.0
+    physics_rate: PhysicsRate = 15
     traffic_collisions: bool = True
     scenario: Scenario | None = None
 
@@ -73,18 +85,15 @@ class Highway(Driving):
     """Divides the gaps between cars at the start."""
     ego_spacing: Positive = 2.0
     """Scales how far along the road the ego car starts."""
-    min_traffic_speed: Annotated[float, Field(ge=0, le=SPEED_LIMIT)] = 21.0
+    min_traffic_speed: TrafficSpeed = 21.0
     """m/s: the low end of the range from which each driver's speed is drawn."""
-    max_traffic_speed: Annotated[float, Field(ge=0, le=SPEED_LIMIT)] = 24.0
+    max_traffic_speed: TrafficSpeed = 24.0
     """m/s: the high end of that range."""
     rewards: Rewards = Rewards()
 
     @model_validator(mode="after")
     def _is_possible(self) -> Self:
-        if self.min_traffic_speed > self.max_traffic_speed:
-            raise SettingError(
-                "min_traffic_speed", f"it is above max_traffic_speed, {self.max_traffic_speed}."
-            )
+        check_range(self, "traffic_speed")
         if self.density > self.max_density:
             raise SettingError(
                 "density",
@@ -106,11 +115,11 @@ class Highway(Driving):
         gap = (1 - START_JITTER) * self._start_gap(slowest)
         return math.floor(100 * gap / (LENGTH + closing / self.physics_rate)) / 100
 
-    def render(self, state: Road, index: int = 0) -> UInt8[np.ndarray, "height width 3"]:
+    def render(self, state: Road, index: int = 0) -> Picture:
         from tailwise.driving.rendering import draw_road
 
-        cars, origin = jax.tree.map(lambda x: np.asarray(x)[..., index], (state.cars, state.origin))
-        return draw_road(cars, float(origin), self.lanes)
+        road = episode(state, index)
+        return draw_road(road.cars, float(road.origin), self.lanes)
 
     def _begin(self, key: Array, count: int, conditions: Conditions) -> Road:
         habits, ego = conditions["drivers"], (jnp.arange(self.cars + 1) == 0)[:, None]
@@ -169,10 +178,10 @@ class Highway(Driving):
 class HighwayFast(Highway):
     """`highway-fast`: the rules of highway-env's `highway-fast-v0`."""
 
-    lanes: Annotated[int, Field(ge=1, le=12)] = 3
-    cars: Annotated[int, Field(ge=0, le=2000)] = 20
-    duration: Annotated[float, Field(gt=0, le=100_000)] = 30.0
-    physics_rate: Annotated[int, Field(ge=1, le=1000)] = 5
+    lanes: Lanes = 3
+    cars: TrafficCars = 20
+    duration: Duration = 30.0
+    physics_rate: PhysicsRate = 5
     traffic_collisions: bool = False
     ego_spacing: Positive = 1.5
 

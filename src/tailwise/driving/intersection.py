@@ -4,14 +4,14 @@ import math
 from typing import Annotated, ClassVar, Literal
 
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Bool, Float
 from pydantic import Field
 
 from tailwise.driving.drivers import FAR, TRAITS, Mix
-from tailwise.driving.junction import Junction, TrafficSpeed, episode, following
-from tailwise.driving.road import Conditions, Driving, Road
+from tailwise.driving.junction import Junction, TrafficCars, TrafficSpeed, following
+from tailwise.driving.road import Conditions, Driving, ObservedCars, Road, episode
 from tailwise.driving.vehicles import LENGTH, WIDTH, Cars, PerCar, between
+from tailwise.envs.sketch import Picture
 
 TOP_SPEED = 12.0  # m/s
 START = -47.0, -35.0  # m
@@ -40,8 +40,8 @@ class Intersection(Junction):
     } | Driving.plausible
 
     lanes: Literal[1] = 1
-    cars: Annotated[int, Field(ge=1, le=100)] = 6
-    observed_cars: Annotated[int, Field(ge=1, le=100)] = 4
+    cars: TrafficCars = 6
+    observed_cars: ObservedCars = 4
     mix: Mix = Mix(timid=0.2, aggressive=0.2, inattentive=0.2)
     min_traffic_speed: TrafficSpeed = 11.0
     max_traffic_speed: TrafficSpeed = 14.0
@@ -52,7 +52,7 @@ class Intersection(Junction):
         """The ego car's own `y` would always be 0, so it tells how far the view reaches."""
         return super().observe(state).at[:, 0, 2].set(self._sight(state)[0] / SIGHT)
 
-    def render(self, state: Road, index: int = 0) -> UInt8[np.ndarray, "height width 3"]:
+    def render(self, state: Road, index: int = 0) -> Picture:
         from tailwise.driving.rendering import draw_crossing
 
         road = episode(state, index)
@@ -60,7 +60,7 @@ class Intersection(Junction):
         return draw_crossing(self._everyone(road), setback, sight)
 
     def _start(self, draw: Float[Array, "1 batch"], conditions: Conditions) -> Cars:
-        return Cars.in_lanes(between(*START, draw), 0 * draw, 0 * draw + TOP_SPEED, exponent=4.0)
+        return Cars.in_lanes(between(*START, draw), 0 * draw, 0 * draw + TOP_SPEED)
 
     def _placed(self, traffic: Cars) -> Cars:
         return traffic._replace(x=traffic.y, y=-traffic.x, heading=traffic.heading - math.pi / 2)
@@ -87,14 +87,12 @@ class Intersection(Junction):
         """Cross if no car can be in the way, not even a fast one that is just out of sight."""
         ego, cars, habits = road.cars, road.own.cars, road.conditions["drivers"]
         onwards = following(habits, ego, FAR, 0)
-
-        def time_to(x: float, acceleration: Array) -> PerCar:
-            distance = jnp.maximum(x - ego.x, 0)
-            final = jnp.minimum(jnp.sqrt(ego.speed**2 + 2 * acceleration * distance), TOP_SPEED)
-            return 2 * distance / jnp.maximum(ego.speed + final, 1e-3)
-
         briskly = jnp.minimum(habits["acceleration"], habits["acceleration_limit"])
-        enters, clears = time_to(-CONFLICT, briskly), time_to(CONFLICT, briskly) + MARGIN
+
+        def time_to(x: float) -> PerCar:
+            return self._run_up(ego, jnp.maximum(x - ego.x, 0), briskly)[0]
+
+        enters, clears = time_to(-CONFLICT), time_to(CONFLICT) + MARGIN
         fastest = road.conditions["max_traffic_speed"] * max(TRAITS["desired_speed"])
         unseen = self._sight(road) + LENGTH / 2 - fastest * clears < CONFLICT
         comes = cars.x + cars.speed * clears + briskly * clears**2 / 4 > -CONFLICT

@@ -9,7 +9,6 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Bool, Float
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
@@ -21,13 +20,15 @@ from tailwise.driving.drivers import (
     Habits,
     Leader,
     by_type,
+    check_range,
     habits_of,
     idm,
+    log_pace,
     with_types,
 )
 from tailwise.driving.neighbours import shifted
 from tailwise.driving.observation import nearest_cars
-from tailwise.driving.road import Autopilot, Conditions, Driving, Road
+from tailwise.driving.road import Autopilot, Conditions, Driving, PhysicsRate, Road
 from tailwise.driving.vehicles import (
     LENGTH,
     SPEED_LIMIT,
@@ -40,12 +41,14 @@ from tailwise.driving.vehicles import (
     steer_to_lane,
 )
 from tailwise.envs.protocol import Outcome
-from tailwise.settings import NonNegative, SettingError
+from tailwise.risk import arrays
+from tailwise.settings import NonNegative
 
 CLOSEST, CLOSEST_HEADWAY = 2 * LENGTH, 0.7  # m plus s: the shortest gap at which a car arrives
 CLEAR = 20.0  # m past the junction; from there on, the ego car's position is of no interest
 REACTIONS = (0.5, 1.0, 3.0)
 """The factor on `reaction_time` for a timid, an aggressive and an inattentive driver."""
+TrafficCars = Annotated[int, Field(ge=1, le=100)]
 TrafficSpeed = Annotated[float, Field(ge=1, le=SPEED_LIMIT)]
 
 
@@ -58,16 +61,10 @@ class Stream(NamedTuple):
     """Seconds for which the ego car has been in that lane."""
 
 
-def episode(state: Road, index: int) -> Road:
-    """One of the batch, in NumPy."""
-    return jax.tree.map(lambda x: np.asarray(x)[..., index], state)
-
-
 def following(habits: Habits, cars: Cars, x: Any, speed: Any) -> PerCar:
     """IDM's acceleration, before any limit, behind something at `x` that goes at `speed`."""
-    pace = jnp.maximum(cars.speed, 1e-9) / jnp.clip(cars.desired_speed, 0.01, SPEED_LIMIT)
     zero = jnp.zeros_like(cars.x)
-    follower = Follower(cars.x, cars.speed, zero, cars.speed, jnp.log(pace))
+    follower = Follower(cars.x, cars.speed, zero, cars.speed, log_pace(cars))
     return idm(habits, follower, Leader(zero + x, zero + speed, zero), cars.exponent)
 
 
@@ -85,10 +82,10 @@ class Junction(Driving):
     y_scale: ClassVar[float]
     """Metres that the observation's `y` is divided by."""
 
-    cars: Annotated[int, Field(ge=1, le=100)]
+    cars: TrafficCars
     """Cars in the lane that has priority. Each that leaves is replaced."""
     duration: Annotated[float, Field(gt=0, le=1000)] = 15.0
-    physics_rate: Annotated[int, Field(ge=1, le=1000)] = 5
+    physics_rate: PhysicsRate = 5
     drivers: Drivers = Drivers(standstill_gap=7.0, time_headway=1.0)
 
     density: Annotated[float, Field(ge=0.01)] = 1.0
@@ -109,10 +106,7 @@ class Junction(Driving):
 
     @model_validator(mode="after")
     def _speeds_are_ordered(self) -> Self:
-        if self.min_traffic_speed > self.max_traffic_speed:
-            raise SettingError(
-                "min_traffic_speed", f"it is above max_traffic_speed, {self.max_traffic_speed}."
-            )
+        check_range(self, "traffic_speed")
         return self
 
     @abstractmethod
@@ -157,8 +151,7 @@ class Junction(Driving):
     def _everyone(self, road: Road) -> Cars:
         """The ego car, and then the traffic."""
         both = road.cars, self._placed(road.own.cars)
-        join = jnp.concatenate if isinstance(road.cars.x, jax.Array) else np.concatenate
-        return Cars(*map(join, zip(*both, strict=True)))
+        return Cars(*map(arrays.namespace(road.cars.x).concatenate, zip(*both, strict=True)))
 
     def _begin(self, key: Array, count: int, conditions: Conditions) -> Road:
         draws = jax.random.uniform(jax.random.fold_in(key, 2), (2, 1, count), jnp.float32)
@@ -242,6 +235,12 @@ class Junction(Driving):
         dt = 1 / self.physics_rate
         room, lag = jnp.maximum(line - ego.x - ego.speed * dt, 0), braking * dt / 2
         return (jnp.sqrt(2 * braking * room + lag**2) - lag - ego.speed) / dt
+
+    def _run_up(self, ego: Cars, distance: PerCar, acceleration: Array) -> tuple[PerCar, PerCar]:
+        """The seconds that the ego car takes to cover `distance`, and its speed at the end."""
+        unlimited = jnp.sqrt(ego.speed**2 + 2 * acceleration * distance)
+        final = jnp.minimum(unlimited, self.target_speeds[1])
+        return 2 * distance / jnp.maximum(ego.speed + final, 1e-3), final
 
     def _soonest_stop(self, ego: Cars, habits: Habits) -> PerCar:
         """Where the hardest braking would bring the ego car to rest."""

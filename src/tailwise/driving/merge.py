@@ -3,15 +3,15 @@
 from typing import Annotated, Any, ClassVar, Literal
 
 import jax.numpy as jnp
-import numpy as np
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Bool, Float
 from pydantic import Field
 
 from tailwise.driving.drivers import FAR, OCCUPIED_WITHIN, Habits, Mix, by_type
-from tailwise.driving.junction import REACTIONS, Junction, TrafficSpeed, episode, following
+from tailwise.driving.junction import REACTIONS, Junction, TrafficCars, TrafficSpeed, following
 from tailwise.driving.neighbours import shifted
-from tailwise.driving.road import Action, Autopilot, Conditions, Driving, Road
+from tailwise.driving.road import Action, Autopilot, Conditions, Driving, Road, episode
 from tailwise.driving.vehicles import LANE_WIDTH, LENGTH, SPEED_LIMIT, Cars, Motion, PerCar
+from tailwise.envs.sketch import Picture
 
 MAIN, RAMP = 0, 1
 START_SPEED, TOP_SPEED = 6.0, 21.0  # m/s
@@ -46,21 +46,21 @@ class Merge(Junction):
 
     lanes: Literal[2] = 2
     """The main lane and the ramp."""
-    cars: Annotated[int, Field(ge=1, le=100)] = 8
+    cars: TrafficCars = 8
     mix: Mix = Mix(timid=0.25, aggressive=0.25, inattentive=0.2)
     min_traffic_speed: TrafficSpeed = 21.0
     max_traffic_speed: TrafficSpeed = 25.0
     ramp_length: Annotated[float, Field(ge=20, le=190)] = 50.0
     """The least metres from the ego car's start to the barrier."""
 
-    def render(self, state: Road, index: int = 0) -> UInt8[np.ndarray, "height width 3"]:
+    def render(self, state: Road, index: int = 0) -> Picture:
         from tailwise.driving.rendering import draw_merge
 
         return draw_merge(self._everyone(episode(state, index)))
 
     def _start(self, draw: Float[Array, "1 batch"], conditions: Conditions) -> Cars:
         x = -conditions["ramp_length"] - START_JITTER * draw
-        return Cars.in_lanes(x, 0 * x + RAMP, 0 * x + START_SPEED, exponent=4.0)
+        return Cars.in_lanes(x, 0 * x + RAMP, 0 * x + START_SPEED)
 
     def _placed(self, traffic: Cars) -> Cars:
         return traffic
@@ -126,8 +126,8 @@ class Merge(Junction):
         # The run-up ends where the ego car could last give it up.
         room = jnp.maximum(WAITING_PLACE - self._soonest_stop(ego, habits), 0)
         run = room * limit / (limit + briskly)
-        final = jnp.minimum(jnp.sqrt(ego.speed**2 + 2 * briskly * run), TOP_SPEED)
-        worth_running = safe(2 * run / jnp.maximum(ego.speed + final, 1e-3), ego.x + run, final)
+        seconds, final = self._run_up(ego, run, briskly)
+        worth_running = safe(seconds, ego.x + run, final)
         on_ramp = jnp.minimum(
             jnp.where(worth_running, following(habits, ego, FAR, 0), -briskly),
             self._stopping_at(WAITING_PLACE, ego, limit),

@@ -6,11 +6,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tailwise.driving.vehicles import LANE_WIDTH, LENGTH, WIDTH, Cars
-from tailwise.envs.sketch import Picture
+from tailwise.envs.sketch import SMOOTHING, Picture
 
 VIEW, VERGE = 120.0, 4.0  # m along the road, and beside it
 PIXELS_PER_METRE = 8
-SMOOTHING = 2  # drawn this much larger, then shrunk
 DASH, DASH_PERIOD = 3.0, 9.0  # m
 EDGE, KERB, LINE = LANE_WIDTH / 2, 0.5, 0.15  # m
 FAR = 1000.0  # m: well out of the picture

@@ -34,6 +34,10 @@ Conditions = dict[str, Any]
 """The settings that may differ between the episodes of one compiled batch, nested as they are,
 with an array of a value for each episode in place of each number."""
 Autopilot = Bool[Array, " batch"] | bool
+Lanes = Annotated[int, Field(ge=1, le=12)]
+ObservedCars = Annotated[int, Field(ge=1, le=100)]
+Duration = Annotated[float, Field(gt=0, le=100_000)]
+PhysicsRate = Annotated[int, Field(ge=1, le=1000)]
 
 
 class Action(enum.IntEnum):
@@ -55,6 +59,11 @@ class Road(NamedTuple):
     own: Any = None
     """What this kind of road keeps besides."""
     misreadings: Misreadings | None = None
+
+
+def episode(state: Road, index: int) -> Road:
+    """One of the batch, in NumPy."""
+    return jax.tree.map(lambda x: np.asarray(x)[..., index], state)
 
 
 class Controls(NamedTuple):
@@ -86,14 +95,14 @@ class Driving(Environment[Road]):
         "sensors.dropout": (0.0, 0.05),
     }
 
-    lanes: Annotated[int, Field(ge=1, le=12)]
-    observed_cars: Annotated[int, Field(ge=1, le=100)] = 5
+    lanes: Lanes
+    observed_cars: ObservedCars = 5
     """Rows of the observation, the ego car's included."""
-    duration: Annotated[float, Field(gt=0, le=100_000)]
+    duration: Duration
     """Seconds after which an episode is truncated."""
     decision_rate: Annotated[int, Field(ge=1, le=100)] = 1
     """Decisions a second."""
-    physics_rate: Annotated[int, Field(ge=1, le=1000)]
+    physics_rate: PhysicsRate
     """Physics steps a second; a multiple of `decision_rate`."""
     traffic_collisions: bool = False
     """Whether other cars can collide with each other, and not only with the ego car."""

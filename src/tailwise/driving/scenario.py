@@ -1,8 +1,7 @@
 """A scenario: cars that are placed by hand, and what they are scripted to do."""
 
-import importlib.resources
 import itertools
-import tomllib
+from pathlib import Path
 from typing import Annotated, Any, Final, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -10,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from tailwise.driving.vehicles import LENGTH, SPEED_LIMIT
 from tailwise.envs.boxes import is_number
 from tailwise.errors import InputError, suggestion
-from tailwise.settings import SettingError, Settings
+from tailwise.settings import SettingError, Settings, read_toml
 
 EGO: Final = "ego"
 MOST_PLACED, FURTHEST = 200, 10_000.0
@@ -116,8 +115,7 @@ class Scenario(Settings):
 
     @classmethod
     def shipped(cls, name: str) -> Self:
-        file = importlib.resources.files("tailwise.driving") / "scenarios" / f"{name}.toml"
-        return cls(**tomllib.loads(file.read_text(encoding="utf-8"))["scenario"])
+        return cls(**read_toml(Path(__file__).parent / "scenarios" / f"{name}.toml")["scenario"])
 
     @model_validator(mode="before")
     @classmethod

@@ -14,7 +14,6 @@ from tailwise.driving.vehicles import LANE_WIDTH, LENGTH, Cars, PerCar, between,
 ROOM_TIME, ROOM_BRAKING = 1.0, 4.0  # s, m/s²
 """Traffic starts far enough from a placed car to wait this long, and then brake this hard."""
 OUT_OF_THE_WAY = 300.0  # m beyond the foremost car
-EXPONENT = 4.0
 
 
 class Cues(NamedTuple):
@@ -42,7 +41,6 @@ def staged(scenario: Scenario, traffic: Cars, key: Array) -> tuple[Cars, Cues]:
         x=drawn([car.ahead for car in placed]),
         lane=jnp.where(np.isnan(fixed)[:, None], traffic.target_lane[0], fixed[:, None]),
         speed=drawn([car.speed for car in placed]),
-        exponent=EXPONENT,
         first_number=len(traffic.x),
     )
     cars = jax.tree.map(lambda *both: jnp.concatenate(both), _making_room(traffic, added), added)

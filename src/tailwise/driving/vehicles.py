@@ -15,6 +15,7 @@ LANE_WIDTH = 4.0  # m
 SPEED_LIMIT = 30.0  # m/s
 LENGTH, WIDTH = 5.0, 2.0  # m
 TOP_SPEED = 40.0  # m/s
+USUAL_EXPONENT = 4.0  # IDM's δ, for the cars that do not draw one
 LONGEST_MOVE = 50.0  # m in a physics step; a car that goes further has left and come back
 
 SPEED_RESPONSE = 0.6  # s
@@ -50,13 +51,18 @@ class Cars(NamedTuple):
     push_x: PerCar
     push_y: PerCar
     number: PerCar
-    """Which car this is, wherever it stands in the order."""
+    """Which car this is, counting from 0, wherever it stands in the order."""
     driver_type: PerCar
     """Its place in `drivers.TYPES`."""
 
     @classmethod
     def in_lanes(
-        cls, x: PerCar, lane: PerCar, speed: PerCar, exponent: PerCar | float, first_number: int = 0
+        cls,
+        x: PerCar,
+        lane: PerCar,
+        speed: PerCar,
+        exponent: PerCar | float = USUAL_EXPONENT,
+        first_number: int = 0,
     ) -> "Cars":
         """Normal drivers in the middle of their lanes, at their desired speeds."""
         zero = jnp.zeros_like(x)
@@ -103,8 +109,8 @@ def between(low: Any, high: Any, share: Array | float) -> Array:
 
 def on_the_way(before: Cars, after: Cars, share: Float[Array, ""]) -> Cars:
     """The cars of `before`, a `share` of the way through the physics step that led to `after`."""
-    same = before.number[:, None] == after.number
-    x, y, heading, speed = (jnp.sum(same * field, axis=1) for field in after[:4])
+    places = jnp.take_along_axis(after.number.argsort(axis=0), before.number.astype(int), axis=0)
+    x, y, heading, speed = (jnp.take_along_axis(field, places, axis=0) for field in after[:4])
     reappears = jnp.abs(x - before.x) + jnp.abs(y - before.y) > LONGEST_MOVE
     share = jnp.where(reappears, 0, share)
     return before._replace(

@@ -11,22 +11,21 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tailwise.envs import sketch
 from tailwise.envs.episodic import Episodes, EpisodicEnvironment, Move
+from tailwise.envs.protocol import LARGEST_REWARD
 from tailwise.errors import InputError
 from tailwise.risk import RiskMeasure, WorstCase, arrays, parse_risk
 from tailwise.settings import SettingError
 
 MOST_ARMS = 10_000
-LARGEST_SETTING = 1e12
-"""Training sums the squares of rewards in float32."""
 UNPULLED = -1
 State = Int[Array, ""]
 """The arm that was pulled."""
 Means = Annotated[
-    tuple[Annotated[float, Field(ge=-LARGEST_SETTING, le=LARGEST_SETTING)], ...],
+    tuple[Annotated[float, Field(ge=-LARGEST_REWARD, le=LARGEST_REWARD)], ...],
     Field(min_length=2, max_length=MOST_ARMS),
 ]
 Spreads = Annotated[
-    tuple[Annotated[float, Field(ge=0, le=LARGEST_SETTING)], ...],
+    tuple[Annotated[float, Field(ge=0, le=LARGEST_REWARD)], ...],
     BeforeValidator(lambda given: (given,) if np.isscalar(given) else given),
 ]
 

@@ -5,13 +5,15 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import gymnasium
 import jax
-import numpy as np
-from jaxtyping import Array, Bool, Float, Shaped, UInt8
+from jaxtyping import Array, Bool, Float, Shaped
 
+from tailwise.envs.sketch import Picture
 from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError
 from tailwise.settings import Settings
 
+LARGEST_REWARD = 1e12
+"""Training sums the squares of rewards in float32."""
 State = TypeVar("State")
 
 
@@ -130,6 +132,6 @@ class Environment(Settings, Generic[State]):
         from its start, along a new first axis. `None` if there is nothing between steps."""
         return None
 
-    def render(self, state: State, index: int = 0) -> UInt8[np.ndarray, "height width 3"]:
+    def render(self, state: State, index: int = 0) -> Picture:
         """A picture of one episode of the batch."""
         raise InputError(f"{type(self).__name__} cannot be rendered: it has no `render` method.")

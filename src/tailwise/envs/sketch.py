@@ -2,17 +2,20 @@
 
 import numpy as np
 from jaxtyping import UInt8
-from PIL import Image, ImageDraw
 
 Picture = UInt8[np.ndarray, "height width 3"]
 PAPER, INK, FAINT, BLUE, AMBER = "#f7f7f4", "#22303c", "#c9cdd2", "#1f5fa8", "#d08a2c"
-WIDTH, SMOOTHING = 480, 2
+WIDTH = 480
+SMOOTHING = 2
+"""A picture is drawn this much larger, then shrunk."""
 
 
 class Sketch:
     """A canvas that shows the box between two corners. Points are complex, with y upwards."""
 
     def __init__(self, low: complex, high: complex) -> None:
+        from PIL import Image, ImageDraw
+
         self._corner = complex(low.real, high.imag)
         self._scale = WIDTH * SMOOTHING / (high - low).real
         height = 2 * SMOOTHING * round((high - low).imag * self._scale / (2 * SMOOTHING))

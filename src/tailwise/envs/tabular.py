@@ -15,17 +15,17 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from tailwise.envs import sketch
 from tailwise.envs.episodic import Episodes, EpisodicEnvironment, Move
+from tailwise.envs.protocol import LARGEST_REWARD
 from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError, suggestion
 from tailwise.planning import MDP, Labels, from_outcomes, read_mdp, stack, weighted
 from tailwise.planning.limits import check_size
 from tailwise.planning.policy import start_index
+from tailwise.risk import arrays
 from tailwise.settings import SettingError, Settings
 
 MOST_OUTCOMES = 200_000
 """A run stores them among its settings."""
-LARGEST_REWARD = 1e12
-"""Training sums squared rewards in float32."""
 Row = tuple[int, int, int, float, float]
 """An outcome: state, action, next state, probability and reward."""
 Label = Annotated[str, Field(coerce_numbers_to_str=True)]
@@ -85,9 +85,7 @@ class TabularEnvironment(EpisodicEnvironment):
 
     def allowed(self, observation: Any) -> Any:
         table = self._masks.table
-        if table is None:
-            return None
-        return (jnp.asarray(table) if isinstance(observation, jax.Array) else table)[observation]
+        return None if table is None else arrays.namespace(observation).asarray(table)[observation]
 
     def begin(self, key: Array) -> Array:
         return jnp.int32(self.first_state)

@@ -1,7 +1,6 @@
 """A learned maximiser: an actor that climbs the critics' score."""
 
 import math
-from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,7 @@ from pydantic import PositiveInt
 from tailwise.agents.deep.appraisal import Appraisal, Judge, picked
 from tailwise.agents.deep.bands import Bands
 from tailwise.agents.deep.continuous import Action, Candidates, Continuous
-from tailwise.agents.deep.ensemble_settings import Members
+from tailwise.agents.deep.ensemble_settings import Backup, Members
 from tailwise.agents.deep.heads import Expectation, Head
 from tailwise.agents.deep.inputs import batch_last
 from tailwise.agents.deep.networks import Layout, Network, Weights
@@ -156,7 +155,7 @@ class TD3(DDPG):
     members: Members = 2
     mask_probability: PositiveShare = 1.0
     network: Network = Network(shared_layers=(), member_layers=(128, 64))
-    backup: Literal["shared", "own", "worst"] = "worst"
+    backup: Backup = "worst"
     actor_period: PositiveInt = 2
     target_noise: NonNegative = 0.2
 

@@ -16,6 +16,7 @@ from tailwise.risk.moments import standard_deviation
 Outputs = Float[Array, "atom member action batch"]
 PerMember = Float[Array, "member action batch"]
 Scores = Float[Array, "action batch"]
+Allowed = Bool[Array, "action batch"] | None
 
 
 class Appraisal(NamedTuple):
@@ -26,7 +27,7 @@ class Appraisal(NamedTuple):
     weights: PerMember
     scores: Scores
     """The composite risk."""
-    allowed: Bool[Array, "action batch"] | None = None
+    allowed: Allowed = None
 
     def best(
         self, scores: Float[Array, "... action batch"] | None = None
@@ -74,7 +75,9 @@ class Judge(NamedTuple):
     neutrality: Float[Array, ""] | float | None = None
     """How far the aleatory score is moved from `risk` to the mean, as it is early in training."""
 
-    def __call__(self, outputs: Outputs, *, smooth: bool = False) -> Appraisal:
+    def __call__(
+        self, outputs: Outputs, allowed: Allowed = None, *, smooth: bool = False
+    ) -> Appraisal:
         """To be `smooth`, for a gradient, quantiles are taken in the order they were learned."""
         ranks = isinstance(self.risk, DistortionMeasure) and self.risk != Mean()
         returns = self.head.distribution(outputs, self.bounds, ordered=ranks and not smooth)
@@ -87,7 +90,7 @@ class Judge(NamedTuple):
         weights = jax.lax.stop_gradient(self.member_weights(returns))
         risks, weights = jax.lax.optimization_barrier((risks, weights))
         scores = self.epistemic_risk.score(risks, weights) if len(risks) > 1 else risks[0]
-        return Appraisal(risks, weights, jax.lax.optimization_barrier(scores))
+        return Appraisal(risks, weights, jax.lax.optimization_barrier(scores), allowed)
 
     def member_weights(self, returns: Distribution) -> PerMember:
         """Follow the regularised leader: a member far from the ensemble's mean counts less."""

@@ -1,8 +1,6 @@
 """The DQN family. Each is SENTINEL with another choice of parts, and has no code of its own."""
 
-from typing import Literal
-
-from tailwise.agents.deep.ensemble_settings import Members, Stretch
+from tailwise.agents.deep.ensemble_settings import Backup, Members, Stretch
 from tailwise.agents.deep.exploration import DiscreteExploration, SampledMember, Thompson
 from tailwise.agents.deep.heads import Categorical, Expectation, Head, Quantiles
 from tailwise.agents.deep.networks import Network
@@ -38,7 +36,7 @@ class BootstrappedDQN(DQN):
 
     members: Members = 10
     network: Network = Network(shared_layers=(), member_layers=(64, 32))
-    backup: Literal["shared", "own", "worst"] = "own"
+    backup: Backup = "own"
     prior_scale: NonNegative = 4.0
     exploration: DiscreteExploration = SampledMember()
     double: bool = False

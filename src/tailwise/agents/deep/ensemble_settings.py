@@ -14,6 +14,7 @@ from tailwise.settings import NonNegative, PositiveShare, SettingError, Share
 
 Members = Annotated[int, Field(ge=1, le=64)]
 Stretch = Annotated[int, Field(ge=1, le=32)]
+Backup = Literal["shared", "own", "worst"]
 ONE_OUTCOME_RISKS = (VaR, WorstCase)
 DEFAULT_REPLAY_BYTES = 2 * 10**9
 
@@ -35,7 +36,7 @@ class EnsembleSettings(DeepAgent[Model, Memory, Batch]):
     anchoring: NonNegative = 0.0
     """The weight in the loss of each member's squared distance from its first weights."""
     head: Head = Quantiles(16)
-    backup: Literal["shared", "own", "worst"] = "shared"
+    backup: Backup = "shared"
     """Members back up their returns after the ensemble's best action, or after their own best;
     or all back up the returns of the one that is gloomiest about the ensemble's."""
     n_steps: Stretch = 3

@@ -9,13 +9,12 @@ from jaxtyping import Array, Float, Int
 from pydantic import Field
 
 from tailwise.agents.deep.appraisal import Appraisal, picked
-from tailwise.agents.protocol import Situation
+from tailwise.agents.protocol import Actions, Situation
 from tailwise.risk import Mean, OptimisticCVaR, Risk
 from tailwise.risk.moments import standard_deviation
 from tailwise.settings import NonNegative, PositiveShare, Settings, Share, by_kind
 
 Mood = Float[Array, "env size"]
-Controls = Float[Array, "env control"]
 Picked = tuple[Int[Array, " env"], Mood]
 
 
@@ -159,7 +158,7 @@ class GaussianNoise(_Scheduled):
     start: NonNegative = 1.0
     end: NonNegative = 0.1
 
-    def __call__(self, best: Controls, situation: Situation, key: Array) -> tuple[Controls, Mood]:
+    def __call__(self, best: Actions, situation: Situation, key: Array) -> tuple[Actions, Mood]:
         noise = jax.random.normal(key, best.shape, jnp.float32)
         return best + self.amount(situation.progress) * noise, situation.mood
 
@@ -176,7 +175,7 @@ class OrnsteinUhlenbeck(_Scheduled):
     def mood_size(self, size: int) -> int:
         return size
 
-    def __call__(self, best: Controls, situation: Situation, key: Array) -> tuple[Controls, Mood]:
+    def __call__(self, best: Actions, situation: Situation, key: Array) -> tuple[Actions, Mood]:
         noise = _wandered(situation, self.correlation, key)
         return best + self.amount(situation.progress) * noise, noise
 

@@ -32,7 +32,7 @@ class RandomShooting(Settings):
     def __call__(self, score: Score, shape: tuple[int, int], key: Array) -> Action:
         """`shape` is (controls, batch)."""
         candidates = _latin_hypercube(key, self.samples, shape)
-        return picked(candidates, jnp.argmax(score(candidates), axis=0), axis=1)
+        return _highest(candidates, score(candidates))
 
 
 class CrossEntropy(Settings):
@@ -60,14 +60,14 @@ class CrossEntropy(Settings):
             shares = elite / total(elite.astype(jnp.float32))
             centre = total(shares * candidates, 1)[:, None]
             spread = jnp.sqrt(total(shares * (candidates - centre) ** 2, 1))[:, None]
-            best = picked(candidates, jnp.argmax(scores, axis=0), axis=1)[:, None]
+            best = _highest(candidates, scores)[:, None]
             candidates = jnp.concatenate([best, jnp.clip(centre + spread * noise, -1, 1)], axis=1)
             return (candidates, score(candidates)), None
 
         candidates = _latin_hypercube(first_key, self.samples, shape)
         noise = jax.random.normal(key, (self.refits, shape[0], self.samples - 1, 1), jnp.float32)
         (candidates, scores), _ = jax.lax.scan(refit, (candidates, score(candidates)), noise)  # type: ignore[arg-type]
-        return picked(candidates, jnp.argmax(scores, axis=0), axis=1)
+        return _highest(candidates, scores)
 
 
 class SampledQ(Continuous):
@@ -104,6 +104,10 @@ class SampledQ(Continuous):
     ) -> Returns:
         action = self._search(task, model, judge, model.critic.weights, reached, key)
         return self._taken(task, model, model.critic.target, reached, action)
+
+
+def _highest(candidates: Candidates, scores: Scores) -> Action:
+    return picked(candidates, jnp.argmax(scores, axis=0), axis=1)
 
 
 def _latin_hypercube(key: Array, samples: int, shape: tuple[int, int]) -> Candidates:

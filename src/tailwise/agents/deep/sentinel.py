@@ -100,7 +100,7 @@ class Sentinel(OffPolicy):
     def assess(self, task: Task, model: Ensemble, observation: Observation) -> tuple[Array, Array]:
         judge, seen = self.judge(task, model), batch_last(observation)
         outputs = self._outputs(task, model, model.critic.weights, seen)
-        best = judge(outputs)._replace(allowed=seen.allowed).best()
+        best = judge(outputs, seen.allowed).best()
         return best, judge.explain(picked(outputs, best, axis=2)).disagreement
 
     def act(self, task: Task, model: Ensemble, situation: Situation, key: Array) -> Choice:
@@ -121,8 +121,7 @@ class Sentinel(OffPolicy):
         return through(weights) + through(model.prior) if model.prior else through(weights)
 
     def _appraise(self, task: Task, model: Ensemble, judge: Judge, seen: Observation) -> Appraisal:
-        outputs = self._outputs(task, model, model.critic.weights, seen)
-        return judge(outputs)._replace(allowed=seen.allowed)
+        return judge(self._outputs(task, model, model.critic.weights, seen), seen.allowed)
 
     def _taken(
         self, task: Task, model: Ensemble, weights: Weights, seen: Observation, action: Array
@@ -136,6 +135,6 @@ class Sentinel(OffPolicy):
         if self.double:
             appraisal = self._appraise(task, model, judge, reached)
         else:
-            appraisal = judge(outputs)._replace(allowed=reached.allowed)
+            appraisal = judge(outputs, reached.allowed)
         best = appraisal.best(appraisal.risks if self.backup == "own" else None)
         return picked(outputs, best, axis=2)

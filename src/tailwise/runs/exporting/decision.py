@@ -27,8 +27,9 @@ def onnx_model(policy: Policy) -> onnx.ModelProto:
 
     def decide(model: Any, *inputs: Array) -> tuple[Array, Array]:
         observation, is_sound = _screened(task, inputs)
-        actions, spread = agent.assess(task, model, jax.tree.map(lambda x: x[None], observation))
-        return task.actions.to_env(actions)[0], jnp.where(is_sound, spread[0], jnp.inf)
+        batch = jax.tree.map(lambda x: x[None], observation)
+        actions, disagreement = agent.assess(task, model, batch)
+        return task.actions.to_env(actions)[0], jnp.where(is_sound, disagreement[0], jnp.inf)
 
     try:
         model = translated(decide, policy.model, _input_shapes(task), OUTPUTS)

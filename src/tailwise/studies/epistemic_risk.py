@@ -48,7 +48,7 @@ def junction(lab: Lab) -> Findings:
         steps, shown = runs[agent, "neutral"].curves("steps")[0], slice(2 * EARLY_ROWS)
         crashes = {name: curves[:, shown] for name, curves in so_far.items()}
         draw_curves(panel, f"Crashes so far: {agent}", steps[shown], crashes)
-    random = runs.variants[0].runs[0].summary["references"]["random"]["mean_return"]
+    random = runs.variants[0].reference("random")["mean_return"]
     rows.append(["random", "", f"{random:.2f}"])
     headings = ("agent", f"crashes in the first {steps[EARLY_ROWS - 1]:,} steps", "final return")
     table = Table("A junction whose drivers are unknown", headings, rows)
@@ -95,7 +95,7 @@ def option(lab: Lab) -> Findings:
     found = []
     for rise, panel in zip(rises, axes, strict=True):
         final = {name: runs[rise, name].scores("mean_return") for name in attitudes}
-        random = runs[rise, "neutral"].runs[0].summary["references"]["random"]["mean_return"]
+        random = runs[rise, "neutral"].reference("random")["mean_return"]
         rows.append([str(rise), *map(over_seeds, final.values()), f"{random:.2f}"])
         found.append(ends_alike(f"option, p = {rise}: the averse agent ends as good", final))
         draw_scores(panel, f"Final return on the option, p = {rise}", final)

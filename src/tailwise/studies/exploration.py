@@ -148,7 +148,7 @@ def maximisers(lab: Lab) -> Findings:
     rows: list[list[Cell]] = []
     costs = []
     for controls, panel in zip(CONTROLS, axes, strict=True):
-        random = -runs[controls, "sampled"].runs[0].summary["references"]["random"]["mean_return"]
+        random = -runs[controls, "sampled"].reference("random")["mean_return"]
         costs.append({name: -100 * runs[controls, name].scores() / random for name in MAXIMISERS})
         rows.append([str(controls), *map(over_seeds, costs[-1].values())])
         draw_scores(panel, f"Cost in % of random actions'; controls: {controls}", costs[-1])

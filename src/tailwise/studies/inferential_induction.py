@@ -107,7 +107,7 @@ def rewards(lab: Lab) -> Findings:
     checks = []
     for (task, published), panel in zip(PUBLISHED_REWARDS.items(), axes, strict=True):
         last = {agent: runs[task, agent].scores("mean_reward") for agent in AGENTS}
-        random = runs[task, "bbi"].runs[0].summary["references"]["random"]
+        random = runs[task, "bbi"].reference("random")
         dithering = f"{random['mean_return'] / random['mean_length']:.3f}"
         theirs = ", ".join(map(str, published.values()))
         rows.append([task, *map(over_seeds, last.values()), dithering, theirs])

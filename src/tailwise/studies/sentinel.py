@@ -71,7 +71,7 @@ def highway(lab: Lab) -> Findings:
             },
         )
     scores = {figure: {name: runs[name].scores(figure) for name in AGENTS} for figure in FIGURES}
-    brake = runs["composite"].runs[0].summary["references"]["brake"]
+    brake = runs["composite"].reference("brake")
 
     rows: list[list[Cell]] = []
     for name in AGENTS:

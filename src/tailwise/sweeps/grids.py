@@ -104,6 +104,10 @@ class Grid(Generic[Own]):
         return _request([self.shared, *layers, *switches], [])
 
 
+def values_of(point: Point) -> dict[str, Any]:
+    return {key: choice.value for key, choice in point.items()}
+
+
 def name_of(point: Point) -> str:
     return ", ".join(f"{key}={choice.label}" for key, choice in point.items()) or "settings"
 

@@ -85,6 +85,10 @@ class Variant:
             raise InputError(f"there is no column {column!r}. {suggestion(column, Row._fields)}")
         return np.array([[getattr(row, column) for row in run.metrics] for run in self.runs])
 
+    def reference(self, name: str) -> dict[str, Any]:
+        """The figures of a reference policy, such as `random`, on the first run's episodes."""
+        return self.runs[0].summary["references"][name]
+
     def summary(self) -> dict[str, Any]:
         """Ready for JSON."""
         found = {figure: self.estimate(figure) for figure in FIGURES}

@@ -14,7 +14,7 @@ from pydantic import Field
 from tailwise.errors import InputError, extra
 from tailwise.risk import Mean, Risk
 from tailwise.settings import Share, dotted
-from tailwise.sweeps.grids import MOST_RUNS, Choice, Grid, Options, Point, Range
+from tailwise.sweeps.grids import MOST_RUNS, Choice, Grid, Options, Point, Range, values_of
 from tailwise.sweeps.results import SavedRun
 
 NO_FAILURES = (
@@ -90,8 +90,9 @@ class Search:
         wanted, is_whole = list(map(_params, failed)), grid.size == self.total
         if is_whole:
             wanted += [{key: one.label for key, one in point.items()} for point in grid.points()]
-        for params in wanted:
-            if params not in kept and len(params) == len(grid.axes):
+        known = {frozenset(params.items()) for params in kept}
+        for key, params in {frozenset(params.items()): params for params in wanted}.items():
+            if key not in known and len(params) == len(grid.axes):
                 study.enqueue_trial(params)
                 kept.append(params)
         if is_whole:
@@ -152,9 +153,8 @@ class Search:
 
     def _described(self, trial: Any) -> Trial:
         state, folders, *outcome = trial.user_attrs["outcome"]
-        values = {key: choice.value for key, choice in self._point(trial.params).items()}
         runs = [str(self._grid.out / folder) for folder in folders]
-        return Trial(trial.number, state, values, runs, *outcome)
+        return Trial(trial.number, state, values_of(self._point(trial.params)), runs, *outcome)
 
     def _refuse_another_search(self, resolved: Any) -> None:
         grid = self._grid

@@ -6,7 +6,7 @@ from concurrent.futures import as_completed
 from pathlib import Path
 
 from tailwise.sweeps.dispatch import Problems, dispatching
-from tailwise.sweeps.grids import Grid, Options, Source, name_of, naming
+from tailwise.sweeps.grids import Grid, Options, Source, name_of, naming, values_of
 from tailwise.sweeps.results import Sweep, SweepProgress, Variant
 
 OnProgress = Callable[[SweepProgress], None]
@@ -54,7 +54,7 @@ def sweep(
                     news = f"{path} failed: {problem}" if problem else f"{path} is finished"
                     report(SweepProgress(kept + len(problems), total, news))
     variants = [
-        Variant.of(name, {key: choice.value for key, choice in point.items()}, seeds, problems)
+        Variant.of(name, values_of(point), seeds, problems)
         for name, point, seeds in zip(names, points, jobs, strict=True)
     ]
     result = Sweep(grid.out, variants, trained=list(problems.values()).count(None))

@@ -12,6 +12,8 @@ from tailwise.settings import nest
 def tuned_settings(environments: Iterable[str | None], agent: str) -> dict[str, Any]:
     """Those of every table that lists the agent, in a file that lists one of the environments.
 
+    A table's `only` narrows the file's environments, and a later table wins.
+
     >>> tuned_settings(["highway-fast"], "sentinel")["discount"]
     0.92
     >>> tuned_settings(["Unheard-v0"], "sentinel")
@@ -21,7 +23,8 @@ def tuned_settings(environments: Iterable[str | None], agent: str) -> dict[str, 
     for file in (importlib.resources.files("tailwise") / "tuned").iterdir():
         if file.name.endswith(".toml"):
             content = tomllib.loads(file.read_text(encoding="utf-8"))
-            tables += content["tuned"] * (not wanted.isdisjoint(content["environments"]))
+            listed = content["environments"]
+            tables += [t for t in content["tuned"] if not wanted.isdisjoint(t.pop("only", listed))]
     return nest(*(table for table in tables if agent in table.pop("agents")))
 
 

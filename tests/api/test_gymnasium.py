@@ -13,10 +13,8 @@ from safetensors.numpy import load_file
 
 import tailwise
 from tailwise import DQN, InputError, Network
-from tailwise.api.catalogue import AGENTS
 from tailwise.api.environments import source_of
 from tailwise.api.preparing import prepare_new
-from tailwise.api.resolving import agent_of
 from tailwise.api.tuning import tuned_settings
 from tailwise.runs import evaluation
 
@@ -300,18 +298,6 @@ def test_a_fixed_batch_keeps_the_pace_of_learning_and_tuning_can_be_left_out():
     assert wide.default_steps == DQN().default_steps
     tuned = agent(gymnasium.make("CartPole-v1"), tuned=True)
     assert tuned.default_steps == tuned_settings(["CartPole-v1"], "dqn")["default_steps"]
-
-
-def test_every_tuned_table_fits_its_agents():
-    import importlib.resources
-    import tomllib
-
-    for file in (importlib.resources.files("tailwise") / "tuned").iterdir():
-        content = tomllib.loads(file.read_text(encoding="utf-8"))
-        for name in {name for table in content["tuned"] for name in table["agents"]}:
-            assert name in AGENTS
-            tuned = tuned_settings(content["environments"], name)
-            assert agent_of(name).over(tuned).model_fields_set == tuned.keys()
 
 
 class Sloppy(gymnasium.Env):

@@ -114,13 +114,13 @@ def stress(episodes):
     )
 
 
-@job("stress", "stress", 400, "{:,} episodes of `cartpole`")
+@job("stress", "stress", 400, "{:,} episodes of `pendulum`")
 def stress_settings(episodes):
     options = {"box": {"gravity": (5, 15)}, "search_episodes": episodes, "episodes": episodes // 5}
     return Ways(
-        f"stress random --env cartpole --box gravity=5:15 --search-episodes {episodes} "
+        f"stress random --env pendulum --box gravity=5:15 --search-episodes {episodes} "
         f"--episodes {episodes // 5}",
-        lambda: tailwise.stress("random", "cartpole", **options),
+        lambda: tailwise.stress("random", "pendulum", **options),
     )
 
 

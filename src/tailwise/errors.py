@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
+LAST_SEED = 2**32 - 1
 OTHER_NAMES = {
     "buffer_size": "replay_size",
     "gamma": "discount",
@@ -60,5 +61,5 @@ def check_whole(name: str, value: Any, least: int, most: int) -> None:
 
 
 def checked_seed(seed: Any) -> int:
-    check_whole("seed", seed, 0, 2**32 - 1)
+    check_whole("seed", seed, 0, LAST_SEED)
     return int(seed)

@@ -1,12 +1,10 @@
 """Evaluations side by side, for a terminal."""
 
-import math
-
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from tailwise.reports.tabulating import counted
+from tailwise.reports.tabulating import counted, decimals_for
 from tailwise.risk import Interval
 from tailwise.runs.evaluation import Evaluation
 
@@ -14,8 +12,7 @@ from tailwise.runs.evaluation import Evaluation
 def score_table(evaluations: dict[str, Evaluation]) -> Table:
     """A row for each policy. Columns that the environment does not report are left out."""
     largest = max(abs(scored.mean_return) for scored in evaluations.values())
-    decimals = max(1, 2 - math.floor(math.log10(largest or 1)))
-    form = f"{{:.{decimals}f}}"
+    form = f"{{:.{decimals_for(largest)}f}}"
     handing = any(scored.fallback_share for scored in evaluations.values())
     rows = {name: _cells(scored, form, handing) for name, scored in evaluations.items()}
     first = next(iter(evaluations.values()))

@@ -1,12 +1,11 @@
 """Sweeps and tuning, for a terminal."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.table import Table
 
-from tailwise.reports.tabulating import text_table
+from tailwise.reports.tabulating import decimals_for, text_table
 
 HEADINGS = {
     "failure_rate": "failures, %",
@@ -46,7 +45,7 @@ def trial_table(trials: Sequence[Mapping[str, Any]]) -> Table:
 def _column(figures: list[Any], scale: float) -> list[str]:
     """With three digits in the largest. One seed gives no interval."""
     largest = max(abs(scale * figure["value"]) for figure in figures if figure)
-    decimals = min(max(1, 2 - math.floor(math.log10(largest or 1))), 6)
+    decimals = decimals_for(largest)
 
     def cell(figure: Any) -> str:
         numbers = [figure["value"], *figure["interval"]]

@@ -1,5 +1,6 @@
 """What the tables for a terminal share. Users' labels stay text."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from rich import box
@@ -15,6 +16,15 @@ def counted(count: int, thing: str) -> str:
     ('1 episode', '2,000 episodes')
     """
     return f"{count:,} {thing}{'s' * (count != 1)}"
+
+
+def decimals_for(largest: float) -> int:
+    """Those that give the largest figure of a column three digits.
+
+    >>> decimals_for(0.0123), decimals_for(4321)
+    (4, 1)
+    """
+    return min(max(1, 2 - math.floor(math.log10(largest or 1))), 6)
 
 
 def some_of(names: list[str]) -> str:

@@ -13,10 +13,10 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 from pydantic import StrictBool
 
 from tailwise.api.requests import TrainRequest
-from tailwise.errors import InputError, check_whole, suggestion
+from tailwise.errors import LAST_SEED, InputError, check_whole, suggestion
 from tailwise.settings import SettingError, Settings, dotted, nest, read_toml
 
-MOST_RUNS, LAST_SEED = 100_000, 2**32 - 1
+MOST_RUNS = 100_000
 Source = str | Path | Mapping[str, Any]
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from tailwise.api.requests import TrainRequest
-from tailwise.errors import InputError, check_whole, extra
+from tailwise.errors import LAST_SEED, InputError, check_whole, extra
 from tailwise.files import replacing
 from tailwise.settings import dotted
 from tailwise.sweeps.dispatch import Dispatcher, Problems, dispatching
-from tailwise.sweeps.grids import LAST_SEED, Grid, Point, Range, Source, name_of, naming
+from tailwise.sweeps.grids import Grid, Point, Range, Source, name_of, naming
 from tailwise.sweeps.results import SweepProgress, Variant
 from tailwise.sweeps.search import NO_FAILURES, Search, Trial, TuneOptions, number, searching
 from tailwise.sweeps.sweeping import OnProgress

@@ -7,6 +7,7 @@ import shutil
 from typing import ClassVar
 
 import gymnasium
+import jax
 import numpy as np
 import pydantic
 import pytest
@@ -85,14 +86,23 @@ class Deriving(Slope):
 
 
 def test_the_settings_of_a_native_environment_are_searched_with_one_compilation():
-    env, made = Slope(), batch._prepared.cache_info().misses
+    env, made = Slope(), batch._programs.cache_info().misses
     assert env.cost == 0  # which is now cached
     found = tailwise.stress("random", env, box={"tilt": (0, 4)}, episodes=2)
     assert found.settings == {"tilt": 4}
     np.testing.assert_allclose(
         found.effects["tilt"].mean_return, [-0.5, -1.5, -2.5, -3.5], atol=0.02
     )
-    assert batch._prepared.cache_info().misses - made < 6  # of 112 points
+    assert batch._programs.cache_info().misses - made < 6  # of 112 points
+
+
+def test_no_two_points_of_a_search_share_their_luck():
+    class Lottery(Slope):
+        def move(self, state, action, key):
+            return tailwise.Move(state, jax.random.normal(key), True)
+
+    found = tailwise.stress("random", Lottery(), box={"tilt": (0, 4)}, episodes=2)
+    assert len(set(found.effects["tilt"].mean_return)) == 4
 
 
 @pytest.mark.parametrize("env", [Branching(), Deriving()], ids=["branch", "validator"])

@@ -17,7 +17,7 @@ from tailwise import HighwayFast, InputError, Move
 from tailwise.api.catalogue import ENVIRONMENTS
 from tailwise.api.environments import native_environment
 from tailwise.compiled import jit, one_kernel
-from tailwise.envs.batch import _prepared
+from tailwise.envs.batch import Batch
 from tailwise.envs.bridge import GymnasiumVectorEnv
 from tailwise.envs.tabular import TabularEnvironment
 
@@ -178,8 +178,9 @@ def test_one_kernel_steps_as_many_do(name):
     np.testing.assert_allclose(one.reward, many.reward, atol=1e-3)
     np.testing.assert_array_equal(one.failure, many.failure)
     assert many.failure.any()
-    begin, program = _prepared(env, 2, AutoresetMode.NEXT_STEP, ())
-    words = begin.eval_shape(np.zeros(2, np.uint32), np.zeros((2, 0), "f4"))[0]
+    program = Batch(env, 2, AutoresetMode.NEXT_STEP).programs
+    values = np.zeros((2, len(program.conditions)), "f4")
+    words = program.begin.eval_shape(np.zeros(2, np.uint32), values)[0]
     assert "xla_cpu_small_call" in program.step.lower(words, np.zeros((2, 2), "f4")).as_text()
 
 

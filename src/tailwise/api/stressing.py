@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -135,7 +135,7 @@ def stress(
         if batched:
             trials = _together(match, ranges, points, next(seeds), report)
         else:
-            trials = _apart(apart, ranges, whole, varying, points, next(seeds), report)
+            trials = _apart(apart, ranges, whole, varying, points, seeds, report)
         searched += len(trials.points)
         return trials
 
@@ -223,10 +223,13 @@ def _apart(
     whole: set[str],
     varying: list[str],
     points: Points,
-    seed: int,
+    seeds: Iterator[int],
     report: Callable[[int], None],
 ) -> Trials:
-    """The environment is made anew for each of a few points, which cover the ranges evenly."""
+    """The environment is made anew for each of a few points, which cover the ranges evenly.
+
+    Each has episodes of its own, since the intervals take them all to be independent.
+    """
     count = min(max(SEPARATE_POINTS, LEVELS * len(box)), len(points))
     ranks = points[:count].argsort(axis=0).argsort(axis=0)
     low, high = points.min(axis=0), points.max(axis=0)
@@ -236,7 +239,7 @@ def _apart(
         settings = {key: round(value) if key in whole else float(value) for key, value in values}
         conditions = {key: np.full(each, settings.pop(key)) for key in varying}
         at_point = match.on(with_changes(match.source, settings))
-        waves.append(at_point.play(each, seed, conditions=conditions).episodes)
+        waves.append(at_point.play(each, next(seeds), conditions=conditions).episodes)
         report((index + 1) * each)
     played = Episodes(*map(np.concatenate, zip(*waves, strict=True)))
     return Trials(chosen.repeat([len(w.returns) for w in waves], 0), played.returns, played.failed)

@@ -28,7 +28,7 @@ from tailwise.driving.vehicles import (
     steer_to_lane,
 )
 from tailwise.envs.protocol import Environment, Outcome
-from tailwise.settings import SettingError, nest
+from tailwise.settings import SettingError, dotted, nest
 
 Conditions = dict[str, Any]
 """The settings that may differ between the episodes of one compiled batch, nested as they are,
@@ -154,16 +154,18 @@ class Driving(Environment[Road]):
             return self
         return self.model_copy(update=dict.fromkeys(self.condition_names))
 
-    def conditions(self, count: int, changes: Mapping[str, Any] | None = None) -> Conditions:
-        """This road's, for `count` episodes. `changes` have dotted keys, and are not validated.
-
-        Uniform drivers and perfect sensors are left out, so that they cost no time.
-        """
-        values, changed = self.model_dump(include=set(self.condition_names)), nest(changes or {})
+    def condition_values(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """Uniform drivers and perfect sensors are left out, so that they cost no time."""
+        values, changed = self.model_dump(include=set(self.condition_names)), nest(changes)
         for name in {"mix", "sensors"} - set(changed):
             if not any(values[name].values()):
                 del values[name]
-        return jax.tree.map(lambda x: jnp.full(count, x, jnp.float32), nest(values, changed))
+        return dotted(nest(values, changed))
+
+    def conditions(self, count: int, changes: Mapping[str, Any] | None = None) -> Conditions:
+        """This road's, for `count` episodes."""
+        values = nest(self.condition_values(changes or {}))
+        return jax.tree.map(lambda x: jnp.full(count, x, jnp.float32), values)
 
     def can_vary(self, keys: Iterable[str]) -> bool:
         """Whether these dotted keys are all conditions."""

@@ -19,6 +19,7 @@ from jaxtyping import Array, Float
 
 from tailwise.compiled import Packing, jit, one_kernel, thread_count
 from tailwise.envs.protocol import Environment
+from tailwise.settings import nest
 
 SMALLEST_SHARD, LARGEST_SHARD = 128, 256
 """On a CPU a batch is stepped in shards, which fit the cache and can go to different cores."""
@@ -37,18 +38,17 @@ class Held(NamedTuple):
 
 
 class Programs:
-    """The compiled functions that move a shard on, for one autoreset mode.
+    """The compiled functions for one environment, shard size and autoreset mode.
 
-    `tree` and `shapes` are those of what it holds.
+    `conditions` names the values that each episode is given at its beginning.
     """
 
     def __init__(
-        self, env: Environment[Any], mode: AutoresetMode, tree: Any, shapes: tuple[Any, ...]
+        self, env: Environment[Any], count: int, mode: AutoresetMode, conditions: tuple[str, ...]
     ) -> None:
-        held = tree.unflatten(shapes)
-        self.env, self.count, self.mode = env, len(held.done), mode
-        self._packing = Packing(held, largest=math.inf)
-        self.restart, self.step = jit(self._restart), jit(self._step, donate_argnums=0)
+        self.env, self.count, self.mode, self.conditions = env, count, mode, conditions
+        self.begin, self.restart = jit(self._begin), jit(self._restart)
+        self.step = jit(self._step, donate_argnums=0)
         self.figures: tuple[str, ...] = ()
         """The names of the table's first columns, known once `step` has been traced."""
 
@@ -56,14 +56,34 @@ class Programs:
         """Works on NumPy and JAX arrays alike."""
         return self._packing.unpack([words])
 
-    def pack(self, held: Held) -> Array:
+    @functools.cached_property
+    def _packing(self) -> Packing:
+        given = np.zeros(2, np.uint32), np.zeros((self.count, len(self.conditions)), np.float32)
+        return Packing(self._first.eval_shape(*given), largest=math.inf)
+
+    def _pack(self, held: Held) -> Array:
         return self._packing.pack(held)[0]
+
+    @functools.cached_property
+    def _first(self) -> Any:
+        @jax.jit  # so that it is traced once, for its shapes and for `begin`
+        def first(seed: Array, values: Float[Array, "batch condition"]) -> Held:
+            first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
+            conditions = nest(dict(zip(self.conditions, values.T, strict=True)))
+            state = self.env.reset(first_key, self.count, *[conditions] * bool(conditions))
+            return Held(state, jnp.zeros(self.count, bool), jax.random.key_data(key))
+
+        return first
+
+    def _begin(self, seed: Array, values: Array) -> tuple[Array, Array]:
+        held = self._first(seed, values)
+        return self._pack(held), self.env.observe(held.state)
 
     def _restart(self, words: Array, mask: Array) -> tuple[Array, Array]:
         held, (key,) = self.unpack(words).with_keys(1)
         state = self.env.restart(held.state, mask, key)
         held = held._replace(state=state, done=held.done & ~mask)
-        return self.pack(held), self.env.observe(state)
+        return self._pack(held), self.env.observe(state)
 
     def _step(self, words: Array, controls: Float[Array, "batch control"]) -> tuple[Array, Array]:
         words, figures, shown = one_kernel(self._move)(words, controls)
@@ -91,76 +111,43 @@ class Programs:
             state = env.restart(state, outcome.done, restart_key)
         self.figures = tuple(outcome.figures())
         figures = jnp.stack(list(outcome.figures().values()), axis=1, dtype=jnp.float32)
-        return self.pack(held._replace(state=state, done=outcome.done)), figures, [state, *reached]
+        return self._pack(held._replace(state=state, done=outcome.done)), figures, [state, *reached]
 
 
 _programs = functools.lru_cache(maxsize=32)(Programs)
 
 
-@functools.lru_cache(maxsize=32)
-def _prepared(
-    env: Environment[Any], count: int, mode: AutoresetMode, varied: tuple[str, ...]
-) -> tuple[Any, Programs]:
-    """The function that begins a shard, and the rest, which roads share whatever their conditions.
-
-    `varied` names the conditions that are given for each episode.
-    """
-
-    @jax.jit  # so that it is traced once
-    def first(seed: Array, values: Float[Array, "batch condition"]) -> Held:
-        first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
-        road: Any = env
-        changes = dict(zip(varied, values.T, strict=True))
-        state = env.reset(first_key, count, *[road.conditions(count, changes)] if changes else [])
-        return Held(state, jnp.zeros(count, bool), jax.random.key_data(key))
-
-    def begin(seed: Array, values: Array) -> tuple[Array, Array]:
-        held = first(seed, values)
-        return programs.pack(held), env.observe(held.state)
-
-    given = np.zeros(2, np.uint32), np.zeros((count, len(varied)), np.float32)
-    shapes, tree = jax.tree.flatten(first.eval_shape(*given))
-    layout = tuple(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in shapes)
-    programs = _programs(env.dynamics, mode, tree, layout)
-    return jit(begin), programs
-
-
 class Batch:
     """The shards depend on the batch's size alone, so results do not depend on the cores."""
 
-    def __init__(
-        self, env: Environment[Any], count: int, mode: AutoresetMode, varied: tuple[str, ...] = ()
-    ) -> None:
+    def __init__(self, env: Environment[Any], count: int, mode: AutoresetMode) -> None:
         shards = max(math.ceil(count / LARGEST_SHARD), 2)
         if count < 2 * SMALLEST_SHARD or jax.default_backend() != "cpu":
             shards = 1
         self.env, self.count, self.shards = env, count, shards
-        self.shard_size, self._mode, self._varied = math.ceil(count / shards), mode, varied
+        self.shard_size, self._mode = math.ceil(count / shards), mode
+        self._nominal = self._under({})
+        self.programs = self._nominal[0]
         self._words: list[Array] = []
         self._cores = min(thread_count(), shards)
         self._helpers = ThreadPoolExecutor(max(self._cores - 1, 1), "tailwise")
 
-    @functools.cached_property
-    def programs(self) -> Programs:
-        return _prepared(self.env, self.shard_size, self._mode, self._varied)[1]
-
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy or a pickle takes the episodes along, and makes its own programs and threads."""
         words = [np.array(shard) for shard in self._words]
-        made = self.env, self.count, self._mode, self._varied
-        return Batch, made, {"_words": words}
+        return Batch, (self.env, self.count, self._mode), (words, self.programs.conditions)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._words, conditions = state
+        self.programs = _programs(self.env.dynamics, self.shard_size, self._mode, conditions)
 
     def reset(
         self, random: np.random.Generator, conditions: Mapping[str, np.ndarray] | None = None
     ) -> np.ndarray:
         """The first observations. On a road, each episode can be given its own `conditions`."""
-        given, size = conditions or {}, self.shard_size
-        self._varied = tuple(given)
-        begin, self.programs = _prepared(self.env, size, self._mode, self._varied)
-        values = np.array([*given.values()], np.float32).reshape(-1, self.count).T
-        values = np.resize(values, (self.shards, size, len(given)))
+        self.programs, values = self._under(conditions) if conditions else self._nominal
         seeds = random.integers(2**32, size=(self.shards, 2), dtype=np.uint32)
-        begun = map(begin, seeds, values)
+        begun = map(self.programs.begin, seeds, values)
         self._words, observations = map(list, zip(*begun, strict=True))
         return np.concatenate(observations)[: self.count]
 
@@ -186,6 +173,14 @@ class Batch:
         shard, place = divmod(index, self.shard_size)
         held = self.programs.unpack(np.array(self._started()[shard]))
         return held.state, held.with_keys(2)[1][0], place
+
+    def _under(self, changes: Mapping[str, np.ndarray]) -> tuple[Programs, np.ndarray]:
+        """The programs for these conditions, and their values as (shard, episode, condition)."""
+        given = self.env.condition_values(changes)
+        each = [np.broadcast_to(value, self.count) for value in given.values()]
+        values = np.array(each, np.float32).reshape(-1, self.count).T
+        programs = _programs(self.env.dynamics, self.shard_size, self._mode, tuple(given))
+        return programs, np.resize(values, (self.shards, self.shard_size, len(given)))
 
     def _run(self, program: Any, given: np.ndarray) -> np.ndarray:
         words = self._started()

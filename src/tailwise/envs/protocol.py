@@ -1,6 +1,7 @@
 """What every native environment offers: pure functions over a batch of episodes."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import gymnasium
@@ -91,8 +92,14 @@ class Environment(Settings, Generic[State]):
 
     @property
     def dynamics(self) -> "Environment[Any]":
-        """One that does with a state exactly what this one does, and can share its programs."""
+        """One that acts exactly as this does when it is given this one's `condition_values`.
+        Environments with equal dynamics share their compiled programs."""
         return self
+
+    def condition_values(self, changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The settings that `reset` takes as a third argument, if any, by their dotted keys.
+        `changes` are not validated."""
+        return dict(changes)
 
     def allowed(self, observation: Any) -> Bool[Array, "batch action"] | None:
         """Override it to mask discrete actions. It gets a NumPy or JAX batch of observations."""

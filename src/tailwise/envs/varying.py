@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array
 from pydantic import SkipValidation
 
@@ -40,11 +41,9 @@ class Varied(Environment[Setting]):
     def spaces(self) -> Spaces:
         return self.env.spaces
 
-    def conditions(self, count: int, changes: Mapping[str, Array]) -> dict[str, Array]:
-        return {name: values[0] for name, values in changes.items()}
-
     def reset(self, key: Array, count: int, conditions: Any = None) -> Setting:
-        return Setting(self._under(conditions).reset(key, count), conditions)
+        first = {name: values[0] for name, values in conditions.items()}
+        return Setting(self._under(first).reset(key, count), first)
 
     def observe(self, state: Setting) -> Array:
         return self._under(state.conditions).observe(state.state)
@@ -74,7 +73,7 @@ class Varied(Environment[Setting]):
                 made = self.env.replace(corner)  # its validators may derive other values
                 if made != self._under(corner) or made.spaces != self.spaces:
                     return False
-            jax.eval_shape(one_step, corner)
+            jax.eval_shape(one_step, dict.fromkeys(box, np.zeros(2)))
         except Exception:  # the environment's own code, given a traced number
             return False
         return True

@@ -8,13 +8,13 @@ from jaxtyping import Array, Float
 from tailwise.agents.bayesian import states
 from tailwise.agents.bayesian.acting import among_allowed, best_allowed, epsilon_greedy
 from tailwise.agents.bayesian.folding import fold_real, put
-from tailwise.agents.bayesian.replanning import Discount, Outlook
+from tailwise.agents.bayesian.replanning import Outlook
 from tailwise.agents.protocol import Agent, Choice, Situation, Task, Transitions
 from tailwise.envs.spaces import Observation
 from tailwise.errors import InputError
 from tailwise.planning.limits import check_size
 from tailwise.risk import Mean, Risk
-from tailwise.settings import PositiveShare, SettingError, Share
+from tailwise.settings import Discount, PositiveShare, SettingError, Share
 
 MOST_PAIRS = 10_000_000
 

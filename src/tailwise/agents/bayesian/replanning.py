@@ -25,12 +25,11 @@ from tailwise.envs.tabular import OutcomeTable
 from tailwise.errors import InputError
 from tailwise.planning.limits import check_size
 from tailwise.risk import Mean, Risk
-from tailwise.settings import Positive, SettingError, Share
+from tailwise.settings import Discount, Positive, SettingError, Share
 
 MOST_COUNTS = 25_000_000
 """States × actions × states."""
 MOST_DIMENSIONS = 32
-Discount = Annotated[float, Field(ge=0, lt=1)]
 Posterior = TabularPosterior | FinitePosterior | LinearPosterior
 Memory = Counts | Records
 Tables = dict[str, np.ndarray]

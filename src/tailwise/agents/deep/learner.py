@@ -16,7 +16,7 @@ from tailwise.agents.deep.networks import Network
 from tailwise.agents.protocol import Agent, Batch, Memory, Model, Task, Transitions
 from tailwise.errors import InputError
 from tailwise.risk import Mean, Risk
-from tailwise.settings import NonNegative, Positive, SettingError, Share
+from tailwise.settings import Discount, NonNegative, Positive, SettingError, Share
 
 WARM_UP_UPDATES = 100
 MOST_UPDATES, MOST_LABELS = 4096, 65_536
@@ -43,7 +43,7 @@ class DeepAgent(Agent[Model, Memory, Batch]):
     epistemic_risk: Risk = Mean()
     """The attitude to the members' disagreement. The mean gives additive risk."""
     network: Network = Network()
-    discount: Annotated[float, Field(ge=0, lt=1)] = 0.99
+    discount: Discount = 0.99
     failure_penalty: NonNegative = 0.0
     """Taken off the reward of a failure, for learning only."""
     scale_observations: bool = True

@@ -20,8 +20,8 @@ from tailwise.settings import SettingError
 class Sentinel(OffPolicy):
     """Scores every discrete action, and takes the best.
 
-    `Sentinel.paper()` gives the published settings. The agents of `dqn.py` are this one with other
-    parts.
+    `Sentinel.paper()` gives the published settings. `DQN`, `C51` and their kin are this agent with
+    other parts.
     """
 
     exploration: DiscreteExploration = EpsilonGreedy()

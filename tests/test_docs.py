@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import tailwise
 from tailwise import Highway, Reinforce, SampledQ, Sentinel, SentinelAC
 from tailwise.settings import Settings
 
@@ -19,6 +20,17 @@ ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 RUNNERS = {"bash": ["bash", "-ec"], "python": [sys.executable, "-c"]}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+METHODS = (
+    "bandits",
+    "bayesian-agents",
+    "deep-agents",
+    "games",
+    "minimax-bayes",
+    "planning",
+    "risk-measures",
+    "safety",
+    "transfer",
+)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -47,3 +59,15 @@ def test_every_setting_is_documented(settings, page):
     words = set(re.findall(r"\w+", (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8")))
     parts = [settings, *(value for _, value in settings if isinstance(value, Settings))]
     assert {name for part in parts for name, _ in part} - {"kind"} <= words
+
+
+@pytest.mark.parametrize("page", METHODS)
+def test_a_methods_page_has_the_common_pattern(page):
+    text = BLOCK.sub("", (ROOT / "docs" / f"{page}.md").read_text(encoding="utf-8"))
+    headings = re.findall(r"^## (.+)", text, re.MULTILINE)
+    assert [*headings[:2], *headings[-2:]] == ["When to use it", "Example", "Limits", "Results"]
+
+
+def test_the_api_reference_has_every_public_name():
+    text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
+    assert set(re.findall(r"^::: tailwise\.(\w+)$", text, re.MULTILINE)) >= set(tailwise.__all__)

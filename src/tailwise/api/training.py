@@ -17,14 +17,14 @@ from tailwise.agents.deep.off_policy import OffPolicy
 from tailwise.agents.protocol import Agent
 from tailwise.api.environments import Source, source_of, source_of_run
 from tailwise.api.loading import writable_folder_of
-from tailwise.api.matches import Match, check_episodes, reference_policies
+from tailwise.api.matches import Match, check_episodes, reference_policies, score_alike
 from tailwise.api.preparing import prepare_again, prepare_new
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.api.tuning import tuned_notice
 from tailwise.compiled import thread_count
 from tailwise.driving.adversary import Adversary, Contested
 from tailwise.envs.failures import FailureTest
-from tailwise.errors import InputError, check_whole
+from tailwise.errors import InputError, checked_seed
 from tailwise.files import replacing, write_json
 from tailwise.runs.evaluation import Evaluation
 from tailwise.runs.fallback import Calibrating
@@ -129,7 +129,7 @@ def train(
         on_progress: Called at the start, and with each row of metrics. Without it, any tuned
             settings are printed to standard error.
     """
-    check_whole("seed", seed, 0, 2**32 - 1)
+    seed = checked_seed(seed)
     check_episodes(episodes)
     source = source_of(env, env_settings, failure)
     with contextlib.ExitStack() as held, contextlib.ExitStack() as environments:
@@ -230,9 +230,10 @@ class _Sitting:
         with ThreadPoolExecutor(1) as other_core:  # it imports Matplotlib while this one plays
             curves = other_core.submit(importlib.import_module, "tailwise.reports.curves")
             drivers: list[Any] = [watched or policy, *names]
-            evaluation, *references = (
-                Match(driver, self.source, alone=alone).score(self.episodes, can_fail=can_fail)
-                for driver in drivers
+            evaluation, *references = score_alike(
+                [Match(driver, self.source, alone=alone) for driver in drivers],
+                self.episodes,
+                can_fail=can_fail,
             )
         if watched:
             policy.threshold = watched.save(folder, rows[-1].steps)

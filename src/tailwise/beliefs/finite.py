@@ -18,8 +18,7 @@ class FiniteBelief(NamedTuple):
 
     @classmethod
     def prior(cls, models: MDP) -> "FiniteBelief":
-        if not models.batched:
-            raise InputError("a finite belief needs a set of models, and this is a single one.")
+        models.check_is_set("a finite belief")
         with np.errstate(divide="ignore"):
             return cls(models.to_dense(), models.rewards, np.log(models.masses))
 
@@ -57,8 +56,8 @@ class FiniteBelief(NamedTuple):
         """The whole set, weighted."""
         return self._mdp(np.arange(len(self.log_weights)), self.weights)
 
-    def sample(self, rng: np.random.Generator, draws: int) -> MDP:
-        return self._mdp(rng.choice(len(self.log_weights), draws, p=self.weights), None)
+    def sample(self, random: np.random.Generator, draws: int) -> MDP:
+        return self._mdp(random.choice(len(self.log_weights), draws, p=self.weights), None)
 
     def mean(self) -> MDP:
         return self.models().averaged()

@@ -8,6 +8,7 @@ import numpy as np
 
 from tailwise.errors import InputError, check_whole
 from tailwise.planning import MDP, TabularPolicy, evaluate_policy
+from tailwise.planning.limits import generator
 from tailwise.planning.policy import values_from
 
 ENTRIES_AT_ONCE = 500_000
@@ -22,7 +23,7 @@ class Belief(Protocol):
     def entries(self) -> int:
         """The probabilities in one model."""
 
-    def sample(self, rng: np.random.Generator, draws: int) -> MDP: ...
+    def sample(self, random: np.random.Generator, draws: int) -> MDP: ...
 
 
 def value_distribution(
@@ -43,14 +44,14 @@ def value_distribution(
     if staged and (policy.budget or (policy.discount, policy.horizon) != (discount, horizon)):
         raise InputError("the policy must have this discount and horizon, and no budget.")
 
-    def values(rng: np.random.Generator, size: int) -> np.ndarray:
-        models = belief.sample(rng, size)
+    def values(random: np.random.Generator, size: int) -> np.ndarray:
+        models = belief.sample(random, size)
         if staged:
             return values_from(models, policy)
         return evaluate_policy(models, policy, discount, horizon)
 
     size = max(1, ENTRIES_AT_ONCE // belief.entries)
-    sizes = [min(size, draws - done) for done in range(0, draws, size)]
-    streams = np.random.default_rng(seed).spawn(len(sizes))
+    sizes = [min(size, int(draws) - done) for done in range(0, int(draws), size)]
+    streams = generator(seed).spawn(len(sizes))
     with ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1)) as pool:
         return np.concatenate(list(pool.map(values, streams, sizes)))

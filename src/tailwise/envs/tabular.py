@@ -15,17 +15,17 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from tailwise.envs import sketch
 from tailwise.envs.episodic import Episodes, EpisodicEnvironment, Move
+from tailwise.envs.protocol import LARGEST_REWARD
 from tailwise.envs.spaces import Spaces
 from tailwise.errors import InputError, suggestion
 from tailwise.planning import MDP, Labels, from_outcomes, read_mdp, stack, weighted
 from tailwise.planning.limits import check_size
 from tailwise.planning.policy import start_index
+from tailwise.risk import arrays
 from tailwise.settings import SettingError, Settings
 
 MOST_OUTCOMES = 200_000
 """A run stores them among its settings."""
-LARGEST_REWARD = 1e12
-"""Training sums squared rewards in float32."""
 Row = tuple[int, int, int, float, float]
 """An outcome: state, action, next state, probability and reward."""
 Label = Annotated[str, Field(coerce_numbers_to_str=True)]
@@ -70,8 +70,7 @@ class TabularEnvironment(EpisodicEnvironment):
 
     @property
     def reward_range(self) -> tuple[float, float]:
-        outcomes = self.mdp.outcomes
-        paid = outcomes.reward[self.mdp.allowed.take(outcomes.rows)]
+        paid = self.mdp.listing().reward
         return float(paid.min()), float(paid.max())
 
     @property
@@ -85,9 +84,7 @@ class TabularEnvironment(EpisodicEnvironment):
 
     def allowed(self, observation: Any) -> Any:
         table = self._masks.table
-        if table is None:
-            return None
-        return (jnp.asarray(table) if isinstance(observation, jax.Array) else table)[observation]
+        return None if table is None else arrays.namespace(observation).asarray(table)[observation]
 
     def begin(self, key: Array) -> Array:
         return jnp.int32(self.first_state)
@@ -157,15 +154,12 @@ class OutcomeTable(Settings):
 
     @classmethod
     def of(cls, mdp: MDP) -> Self:
-        rows, (_, to, probability, reward) = mdp.outcomes.rows, mdp.outcomes
-        model, state, action = np.unravel_index(rows, (mdp.models, *mdp.allowed.shape))
-        offered = mdp.allowed[state, action]
+        listing = mdp.listing()
         mend = "Solve a model this large with `tailwise solve`."
-        check_size("the number of outcomes", offered.sum(), MOST_OUTCOMES, mend)
-        if np.abs(reward).max() > LARGEST_REWARD:
+        check_size("the number of outcomes", len(listing.reward), MOST_OUTCOMES, mend)
+        if np.abs(listing.reward).max(initial=0) > LARGEST_REWARD:
             raise InputError(f"a reward is over {LARGEST_REWARD:g} in size. Use a larger unit.")
-        columns = state, action, to % mdp.states, probability, reward, model
-        outcomes = tuple(zip(*(column[offered].tolist() for column in columns), strict=True))
+        outcomes = tuple(zip(*(column.tolist() for column in listing), strict=True))
         return cls(**mdp.labels._asdict(), weights=tuple(mdp.masses), outcomes=outcomes)
 
     def to_mdp(self) -> MDP:

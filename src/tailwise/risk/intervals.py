@@ -6,7 +6,7 @@ import numpy as np
 
 from tailwise.errors import InputError
 from tailwise.risk.distortions import VaR, WorstCase
-from tailwise.risk.measure import RiskMeasure, checked_outcomes
+from tailwise.risk.measure import RiskMeasure, checked_floats, checked_outcomes
 from tailwise.risk.spelling import parse_risk
 
 RESAMPLES = 1000
@@ -54,7 +54,7 @@ def estimate(
     percentile bootstrap, with a fixed seed; it is too narrow when the tail holds few outcomes.
     """
     risk, tail = parse_risk(risk), tail_mass(confidence)
-    values, masses, _ = checked_outcomes(np.asanyarray(sample), weights, axis=-1)
+    values, masses, _ = checked_outcomes(checked_floats("outcomes", sample), weights, axis=-1)
     if values.ndim != 1:
         raise InputError(f"a sample must have one axis, and this has shape {values.shape}.")
     order = np.argsort(values)
@@ -69,6 +69,20 @@ def estimate(
         return Estimate(value, _quantile_interval(values, risk.level, tail))
     low, high = value + np.quantile(_bootstrap_errors(risk, values, masses), [tail, 1 - tail])
     return Estimate(value, Interval(min(float(low), value), max(float(high), value)))
+
+
+def student_margin(values: Any, confidence: float = 0.95) -> np.ndarray:
+    """Half of Student's interval for the mean along the first axis. One value bounds nothing.
+
+    >>> print(student_margin([1, 2, 3]).round(2))
+    2.48
+    """
+    from scipy.special import stdtrit
+
+    count, quantile = len(values), 1 - tail_mass(confidence)
+    if count == 1:
+        return np.full(np.shape(values)[1:], np.inf)
+    return stdtrit(count - 1, quantile) * np.std(values, axis=0, ddof=1) / np.sqrt(count)
 
 
 def tail_mass(confidence: float) -> float:

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tailwise.errors import InputError, suggestion
-from tailwise.planning import MDP, TabularPolicy, optimum
-from tailwise.planning.limits import check_timing
-from tailwise.planning.linear import LinearSystem, best_linear_policy
+from tailwise.planning import MDP, LinearSystem, TabularPolicy, best_linear_policy, optimum
+from tailwise.planning.limits import check_discount
 from tailwise.risk.intervals import tail_mass
 from tailwise.transfer.bounds import Gaps, gaps, loss_bound
 from tailwise.transfer.linear import LinearData, LinearHull
@@ -103,10 +102,10 @@ class Transfer:
 
 
 def check_request(discount: float, assume: str, confidence: float) -> None:
-    check_timing(discount, None)
+    check_discount(discount)
     tail_mass(confidence)
     if assume not in (known := typing.get_args(Assumption)):
-        raise InputError(f"assume cannot be {assume!r}. {suggestion(assume, known)}")
+        raise InputError(f"assume cannot be {assume!r}. {suggestion(str(assume), known)}")
 
 
 def transfer_tabular(

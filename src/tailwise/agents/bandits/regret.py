@@ -3,16 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from tailwise.agents.bandits.agent import BanditRule
 from tailwise.agents.bandits.rules import rule_of
 from tailwise.agents.protocol import Task
 from tailwise.envs.bandit import Bandit
 from tailwise.errors import InputError, check_whole
-from tailwise.planning.limits import check_size
+from tailwise.planning.limits import check_size, generator
 from tailwise.risk import Estimate, Interval, Mean, RiskMeasure, parse_risk
-from tailwise.risk.intervals import tail_mass
+from tailwise.risk.intervals import student_margin
 
 POINTS = 200
 MOST_RUNS, MOST_PULLS = 100_000, 100_000_000
@@ -39,9 +38,7 @@ class Regret(NamedTuple):
 
     def interval(self, confidence: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """Student's interval for the mean regret at each point."""
-        count = self.runs.shape[1]
-        error = self.runs.std(axis=1, ddof=1) / np.sqrt(count)
-        margin = stdtrit(count - 1, 1 - tail_mass(confidence)) * error
+        margin = student_margin(self.runs.T, confidence)
         return np.maximum(self.mean - margin, 0), self.mean + margin
 
     @property
@@ -66,13 +63,12 @@ def regret_curve(
         raise InputError(f"regret needs the true arms: pass a Bandit, not {bandit!r:.80}.")
     check_whole("pulls", pulls, 1, MOST_PULLS)
     check_whole("runs", runs, 2, MOST_RUNS)
-    check_whole("seed", seed, 0, 2**32 - 1)
     pulls, runs, arms = int(pulls), int(runs), len(bandit.means)
     entries = arms * (1 if rule.risk == Mean() else rule.atoms)
     check_size("pulls × runs × arms × atoms", pulls * runs * entries, MOST_WORK, "Play fewer.")
     rule.check(Task.of(bandit, pulls))
     measure = rule.risk if risk is None else parse_risk(risk)
-    risks, random = bandit.risks(measure), np.random.default_rng(int(seed))
+    risks, random = bandit.risks(measure), generator(seed)
 
     points = np.unique(np.linspace(0, pulls, POINTS + 1).round().astype(int))
     regrets, totals = np.zeros((len(points), runs)), np.zeros(arms)

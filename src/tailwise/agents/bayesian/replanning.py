@@ -1,5 +1,7 @@
 """What the Bayesian agents share: they act by a table, which is planned anew from time to time."""
 
+import bisect
+import functools
 import math
 from abc import abstractmethod
 from typing import Annotated, Any, ClassVar, NamedTuple
@@ -11,9 +13,11 @@ from jaxtyping import Array, Float
 from pydantic import Field, PositiveInt
 
 from tailwise.agents.bayesian import states
+from tailwise.agents.bayesian.acting import among_allowed, best_allowed, epsilon_greedy
 from tailwise.agents.bayesian.candidates import FinitePosterior, Models, check_models, offered_by
 from tailwise.agents.bayesian.counts import Counts, TabularPosterior
 from tailwise.agents.bayesian.fitted import Basis, LinearPosterior
+from tailwise.agents.bayesian.folding import fold_real
 from tailwise.agents.bayesian.records import Records
 from tailwise.agents.protocol import Agent, Choice, Situation, Task, Transitions
 from tailwise.envs.spaces import Observation
@@ -55,6 +59,7 @@ class Plan(NamedTuple):
 
     tables: dict[str, Float[Array, "row action"]]
     basis: Basis | None
+    """Without one, the features of a continuous state are (1, state)."""
 
 
 class ReplanningAgent(Agent[Plan, Memory, None]):
@@ -147,13 +152,13 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
     def read(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
         """One of the model's tables, at these observations."""
         table = jnp.asarray(model.tables[name])
-        if model.basis is None:
+        if states.is_tabular(task):
             return table[states.state_index(task, observation)]
-        return model.basis(states.state_vector(task, observation)) @ table
+        state = states.state_vector(task, observation)
+        return table[0] + state @ table[1:] if model.basis is None else model.basis(state) @ table
 
     def follow(self, task: Task, model: Plan, name: str, observation: Observation) -> Array:
-        scores = states.among_allowed(self.read(task, model, name, observation), observation)
-        return scores.argmax(axis=-1).astype(jnp.int32)
+        return best_allowed(self.read(task, model, name, observation), observation)
 
     def decide(self, task: Task, model: Plan, observation: Observation) -> Array:
         return self.follow(task, model, "preference", observation)
@@ -162,9 +167,9 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         seen, explored = situation.observation, jnp.zeros_like(situation.first)
         action = self.try_out(task, model, seen, key)
         if self.epsilon:
-            planned = states.among_allowed(jax.nn.one_hot(action, task.actions.size), seen)
+            planned = among_allowed(jax.nn.one_hot(action, task.actions.size), seen)
             key = jax.random.fold_in(key, 1)
-            action, explored = states.epsilon_greedy(planned, self.epsilon, key)
+            action, explored = epsilon_greedy(planned, self.epsilon, key)
         return Choice(action, explored, situation.mood)
 
     def try_out(self, task: Task, model: Plan, observation: Observation, key: Array) -> Array:
@@ -191,19 +196,19 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
         sound = transitions.real & jnp.isfinite(transitions.reward)
         for seen in (transitions.observation, transitions.reached):
             sound &= jnp.isfinite(states.state_vector(task, seen)).all(axis=-1)
-        return states.fold_real(add, memory, transitions._replace(real=sound)), None
+        return fold_real(add, memory, transitions._replace(real=sound)), None
 
     def update(self, task: Task, model: Plan, batch: None) -> tuple[Plan, Array]:
         return model, jnp.float32(jnp.nan)
 
     def next_replan(self, task: Task, rounds: int) -> int | None:
         """The last round ends with one too, so that the policy has all the data."""
-        done, due, wait = rounds * self.round_steps, 0, 0
+        done = rounds * self.round_steps
         if self.replan_every:
             due = (done // self.replan_every + 1) * self.replan_every
-        while due <= done:
-            wait = max(wait + 1, int(self.replan_growth * due))
-            due += wait
+        else:
+            schedule = _schedule(self.replan_growth, 2 ** int(done).bit_length())
+            due = schedule[bisect.bisect(schedule, done)]
         return math.ceil((min(due, task.steps) if done < task.steps else due) / self.round_steps)
 
     def replan(self, task: Task, model: Plan, memory: Memory, random: np.random.Generator) -> Plan:
@@ -226,6 +231,16 @@ class ReplanningAgent(Agent[Plan, Memory, None]):
                 task, memory, self.discount, self.concentration, self.reward_prior
             )
         return LinearPosterior(task, memory, self.centres, self.fitted_horizon, random)
+
+
+@functools.lru_cache(maxsize=8)
+def _schedule(growth: float, until: int) -> tuple[int, ...]:
+    """The steps at which replans are due, up to the first from `until` on."""
+    due, wait = [0], 0
+    while due[-1] < until:
+        wait = max(wait + 1, int(growth * due[-1]))
+        due.append(due[-1] + wait)
+    return tuple(due)
 
 
 def _zeros(names: tuple[str, ...], rows: int, task: Task) -> dict[str, Array]:

@@ -21,7 +21,6 @@ def start_with(module: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    os.environ.setdefault("PILLOW_BLOCKS_MAX", "16")  # a video's frames reuse their memory
     gc.disable()
     try:
         importlib.import_module(module)

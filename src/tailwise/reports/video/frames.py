@@ -3,8 +3,10 @@
 import functools
 import math
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from tailwise.reports.video import canvas
@@ -65,7 +67,15 @@ class Replay:
         return len(self.film.shots) + self._held
 
     def __iter__(self) -> Iterator[Image.Image]:
-        yield from map(self.frame, self.film.shots)
+        # Once it has freed a block this large, glibc stops returning each frame's to the system.
+        np.empty(2**24, np.uint8)
+        with ThreadPoolExecutor(1) as other_core:  # it draws a frame while the last is encoded
+            drawing: list[Future[Image.Image]] = []
+            for shot in self.film.shots:
+                drawing.append(other_core.submit(self.frame, shot))
+                if len(drawing) > 1:
+                    yield drawing.pop(0).result()
+            yield from (frame.result() for frame in drawing)
         yield from [self.frame(self.film.ending)] * self._held
 
     def frame(self, shot: Shot) -> Image.Image:

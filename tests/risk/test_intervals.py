@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from tailwise.risk import CVaR, Mean, VaR, WorstCase, estimate, proportion_interval
+from tailwise.risk import CVaR, Mean, MeanStd, VaR, WorstCase, estimate, proportion_interval
 from tailwise.risk.intervals import student_margin
 
 
@@ -45,3 +45,18 @@ def test_students_margin_is_scipys():
     low, high = stats.ttest_1samp(sample, 0).confidence_interval(0.9)
     assert student_margin(sample, 0.9) == pytest.approx((high - low) / 2)
     assert student_margin(sample[:1]).tolist() == [np.inf] * 3
+
+
+@pytest.mark.parametrize("size", [300, 6000])
+@pytest.mark.parametrize("risk", [CVaR(0.1), MeanStd(1)], ids=str)
+def test_the_interval_is_that_of_a_plain_bootstrap(risk, size):
+    random = np.random.default_rng(2)
+    sample = -random.exponential(size=size).round(1)
+    plain = np.quantile(risk(random.choice(sample, (1000, size))), [0.025, 0.975])
+    assert estimate(risk, sample).interval == pytest.approx(plain, abs=0.1 * np.ptp(plain))
+
+
+def test_a_weighted_quantile_of_a_large_sample_has_the_exact_intervals_width():
+    sample = np.random.default_rng(3).normal(size=400_000)
+    exact, weighted = (estimate(VaR(0.4), sample, w).interval for w in (None, 1 + 0 * sample))
+    assert weighted == pytest.approx(exact, abs=0.1 * (exact.high - exact.low))

@@ -213,3 +213,12 @@ def test_numpy_users_never_import_jax():
         "assert 'jax' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("level", [0.001, 0.3, 0.37, 1])
+def test_cvar_without_sorting_is_that_with_it(level):
+    sample = np.random.default_rng(4).integers(20, size=(3, 100)).astype(float)
+    kept, ordered = sample.copy(), np.sort(sample).T
+    expected = CVaR(level).score_sorted(ordered, np.full((100, 1), 0.01))
+    assert CVaR(level)(sample) == pytest.approx(expected, abs=1e-12)
+    assert np.array_equal(sample, kept)

@@ -34,10 +34,7 @@ def composite_risk(
     >>> print(composite_risk([[0, 4], [2, 3]], CVaR(0.5), WorstCase()))
     0.0
     """
-    risks = parse_risk(risk)(outcomes, weights)
-    if risks.ndim == 0:
-        raise InputError("outcomes must have a row for each model, and this has only one axis.")
-    return parse_risk(epistemic_risk)(risks, model_weights)
+    return parse_risk(epistemic_risk)(_model_risks(outcomes, risk, weights), model_weights)
 
 
 def additive_risk(
@@ -62,13 +59,21 @@ def risk_parts(
 ) -> RiskParts:
     """Composite and additive risk, with the aleatory and epistemic parts."""
     weighting = {"weights": weights, "model_weights": model_weights}
-    additive = additive_risk(outcomes, risk, **weighting)
+    risks = _model_risks(outcomes, risk, weights)
+    additive = Mean()(risks, model_weights)
     return RiskParts(
-        composite=composite_risk(outcomes, risk, epistemic_risk, **weighting),
+        composite=parse_risk(epistemic_risk)(risks, model_weights),
         additive=additive,
         aleatory=additive - parse_risk(risk)(*_pooled(outcomes, weights, model_weights)),
         epistemic=composite_risk(outcomes, Mean(), epistemic_risk, **weighting),
     )
+
+
+def _model_risks(outcomes: Any, risk: RiskMeasure | str, weights: Any) -> Array:
+    risks = parse_risk(risk)(outcomes, weights)
+    if risks.ndim == 0:
+        raise InputError("outcomes must have a row for each model, and this has only one axis.")
+    return risks
 
 
 def _pooled(outcomes: Any, weights: Any, model_weights: Any) -> tuple[Array, Array]:
@@ -80,4 +85,5 @@ def _pooled(outcomes: Any, weights: Any, model_weights: Any) -> tuple[Array, Arr
         masses = masses * xp.asarray(model_weights)[..., None]
     values, masses = xp.broadcast_arrays(values, masses)
     flat = (*values.shape[:-2], -1)
-    return values.reshape(flat), masses.reshape(flat)
+    unweighted = weights is None and model_weights is None
+    return values.reshape(flat), None if unweighted else masses.reshape(flat)

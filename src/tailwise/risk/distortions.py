@@ -31,8 +31,8 @@ class DistortionMeasure(RiskMeasure):
         xp = namespace(values, masses)
         if unrolls(values, COMPARE_UP_TO):
             return self._score_by_comparison(values, masses)
-        if masses.size == len(values) and not is_jax(masses) and np.ptp(masses) == 0:
-            return self.score_sorted(xp.sort(values, axis=0), masses)
+        if masses.size == len(values) and not is_jax(masses) and _all_equal(masses):
+            return self._score_unweighted(values, masses)
         order = xp.argsort(constant(values), axis=0)
         return self.score_sorted(
             xp.take_along_axis(values, order, axis=0),
@@ -42,11 +42,18 @@ class DistortionMeasure(RiskMeasure):
     def score_sorted(self, values: Array, masses: Array) -> Array:
         if unrolls(masses, ACCUMULATE_UP_TO):
             return self._score_term_by_term(values, masses)
+        return mean(values, self.distorted_masses(masses))
+
+    def distorted_masses(self, masses: Array) -> Array:
+        """The weight that the measure puts on each outcome, from worst to best."""
         xp = namespace(masses)
         cumulative = xp.cumsum(masses, axis=0)
         distorted = self.distort(cumulative / cumulative[-1])  # exactly 1 at the end
         below = xp.concatenate([xp.zeros_like(distorted[:1]), distorted[:-1]])
-        return mean(values, distorted - below)
+        return distorted - below
+
+    def _score_unweighted(self, values: Array, masses: Array) -> Array:
+        return self.score_sorted(namespace(values).sort(values, axis=0), masses)
 
     def _score_term_by_term(self, values: Array, masses: Array) -> Array:
         xp = namespace(masses)
@@ -118,6 +125,15 @@ class CVaR(_AtLevel):
 
     def distort(self, cumulative: Array) -> Array:
         return namespace(cumulative).minimum(cumulative / self.level, 1)
+
+    def _score_unweighted(self, values: Array, masses: Array) -> Array:
+        if is_jax(values):
+            return super()._score_unweighted(values, masses)
+        count = self.level * len(values)  # the order within the tail is of no account
+        whole = min(int(count), len(values) - 1)
+        parted = np.partition(values, whole, axis=0)
+        parted[:whole] -= parted[whole]
+        return parted[whole] + parted[:whole].sum(axis=0) / count
 
 
 @dataclasses.dataclass(frozen=True)
@@ -227,3 +243,7 @@ class Distortion(DistortionMeasure):
 
     def __str__(self) -> str:
         return str(self.tabulated())
+
+
+def _all_equal(masses: np.ndarray) -> bool:
+    return not masses.strides[0] or np.ptp(masses) == 0

@@ -1,17 +1,21 @@
 """How far an estimate from a sample can be trusted."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tailwise.errors import InputError
-from tailwise.risk.distortions import VaR, WorstCase
+from tailwise.risk.distortions import CVaR, DistortionMeasure, VaR, WorstCase
 from tailwise.risk.measure import RiskMeasure, checked_floats, checked_outcomes
 from tailwise.risk.spelling import parse_risk
 
 RESAMPLES = 1000
-MOST_STRATA = 2000
-"""A larger sample is resampled through this many groups of neighbouring outcomes."""
+MOST_UNWEIGHTED, MOST_WEIGHTED = 5000, 2000
+"""A larger sample is resampled through groups of neighbouring outcomes."""
+GROWTH = 1.06
+"""Each group ends this many times farther than the last from where the measure looks hardest."""
+VALUES_AT_ONCE = 50_000
 
 
 class Interval(NamedTuple):
@@ -57,9 +61,12 @@ def estimate(
     values, masses, _ = checked_outcomes(checked_floats("outcomes", sample), weights, axis=-1)
     if values.ndim != 1:
         raise InputError(f"a sample must have one axis, and this has shape {values.shape}.")
-    order = np.argsort(values)
-    order = order[masses[order] > 0]
-    values, masses = values[order], masses[order]
+    if weights is None:
+        values = np.sort(values)
+    else:
+        order = np.argsort(values)
+        order = order[masses[order] > 0]
+        values, masses = values[order], masses[order]
     value = float(risk.score_sorted(values, masses))
     if isinstance(risk, WorstCase):
         return Estimate(value, Interval(-np.inf, value))
@@ -67,7 +74,11 @@ def estimate(
         return Estimate(value, Interval(-np.inf, np.inf))
     if isinstance(risk, VaR) and weights is None:
         return Estimate(value, _quantile_interval(values, risk.level, tail))
-    low, high = value + np.quantile(_bootstrap_errors(risk, values, masses), [tail, 1 - tail])
+    if weights is None and len(values) <= MOST_UNWEIGHTED:
+        errors = _resampled_risks(risk, values, masses) - value
+    else:
+        errors = _grouped_errors(risk, values, masses)
+    low, high = value + np.quantile(errors, [tail, 1 - tail])
     return Estimate(value, Interval(min(float(low), value), max(float(high), value)))
 
 
@@ -102,14 +113,39 @@ def _quantile_interval(ordered: np.ndarray, level: float, tail: float) -> Interv
     return Interval(float(padded[low]), float(padded[high + 1]))
 
 
-def _bootstrap_errors(risk: RiskMeasure, ordered: np.ndarray, masses: np.ndarray) -> np.ndarray:
+def _resampled_risks(risk: RiskMeasure, ordered: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """The risk of each resample of an unweighted sample."""
+    ranks = _resampled_ranks(len(ordered))
+    groups = 1 + ranks.size // VALUES_AT_ONCE
+    if isinstance(risk, DistortionMeasure):  # it weights a rank alike in every resample
+        weights = np.trim_zeros(risk.distorted_masses(masses), "b")
+        parts = np.array_split(ranks[:, : len(weights)], groups)
+        return np.concatenate([np.einsum("ij,j", ordered.take(part), weights) for part in parts])
+    parts = np.array_split(ranks, groups)
+    return np.concatenate([risk.score_sorted(ordered.take(p).T, masses[:, None]) for p in parts])
+
+
+@functools.lru_cache(maxsize=4)
+def _resampled_ranks(size: int) -> np.ndarray:
+    """(resample, outcome), in order. A report asks for the same size many times."""
+    ranks = np.random.default_rng(0).integers(size, size=(RESAMPLES, size), dtype=np.int32)
+    ranks.sort()  # without AVX-512, NumPy sorts 16 bits far more slowly than 32
+    return ranks.astype(np.int16)
+
+
+def _group_starts(risk: RiskMeasure, masses: np.ndarray) -> np.ndarray:
+    """Groups are single outcomes where the measure looks hardest: at the ends, or at its level."""
+    size = len(masses)
+    if size <= MOST_WEIGHTED:
+        return np.arange(size)
+    away = (GROWTH ** np.arange(np.log(size) / np.log(GROWTH))).astype(int)
+    top = masses.cumsum().searchsorted(risk.level) if isinstance(risk, VaR | CVaR) else size
+    return np.unique(np.r_[0, away[away < top], top - away, top, top + away].clip(0, size - 1))
+
+
+def _grouped_errors(risk: RiskMeasure, ordered: np.ndarray, masses: np.ndarray) -> np.ndarray:
     """The risk of each resample, less that of the sample."""
-    size = len(ordered)
-    starts = np.arange(size)
-    if size > MOST_STRATA:
-        # Groups are single outcomes at both ends, where risk measures look hardest.
-        half = np.geomspace(1, size / 2, MOST_STRATA // 2).astype(int)
-        starts = np.unique(np.concatenate([[0], half, size - half]))
+    starts = _group_starts(risk, masses)
     group_masses = np.add.reduceat(masses, starts)
     group_values = np.add.reduceat(masses * ordered, starts) / group_masses
     # Unequal weights make a group's total vary more: as if it held this many equal ones.

@@ -49,7 +49,8 @@ def checked_outcomes(values: Any, weights: Any, axis: int) -> tuple[Array, Array
         raise InputError("there are no outcomes. Pass an array with at least one.")
     if weights is None:
         values = xp.moveaxis(values, axis, 0)
-        weights = xp.ones((len(values),) + (1,) * (values.ndim - 1), values.dtype)
+        share = xp.asarray(1 / len(values), values.dtype)
+        masses, usable = xp.broadcast_to(share, (len(values),) + (1,) * (values.ndim - 1)), True
     else:
         weights = checked_floats("weights", weights, xp)
         from_end = axis if axis < 0 else axis - values.ndim
@@ -62,15 +63,16 @@ def checked_outcomes(values: Any, weights: Any, axis: int) -> tuple[Array, Array
                 f"weights of shape {weights.shape} do not fit outcomes of shape {values.shape}."
             ) from None
         values, weights = (xp.moveaxis(array, from_end, 0) for array in both)
+        weight = total(weights)
+        usable = xp.all(weights >= 0, axis=0) & (weight > 0) & xp.isfinite(weight)
+        if not is_traced(usable) and not xp.all(usable):
+            raise InputError("weights must be finite and at least 0, and not all 0.")
+        masses = weights / weight
 
-    weight = total(weights)
     finite = xp.all(xp.isfinite(values), axis=0)
-    usable = xp.all(weights >= 0, axis=0) & (weight > 0) & xp.isfinite(weight)
     if not is_traced(finite) and not xp.all(finite):
         raise InputError("the outcomes include NaN or infinity. Remove or replace those.")
-    if not is_traced(usable) and not xp.all(usable):
-        raise InputError("weights must be finite and at least 0, and not all 0.")
-    return values, weights / weight, finite & usable
+    return values, masses, finite & usable
 
 
 def checked_floats(name: str, given: Any, xp: Any = np) -> Array:

@@ -74,3 +74,12 @@ def test_a_policy_drawn_to_where_a_log_of_costs_stops_says_so(horizon, chance):
 def test_a_true_end_or_an_avoided_state_raises_no_alarm(pay, has_end):
     log = log_of(*[(0, 0, pay, 0), (0, 1, pay, 1)] * 50)._replace(has_end=has_end)
     assert tailwise.plan(log, 0.9).no_action_chance == 0
+
+
+def test_a_log_of_measurements_is_pointed_out(monkeypatch):
+    monkeypatch.setattr(plans, "PLANNING_DRAWS", (32, 32))
+    monkeypatch.setattr(plans, "JUDGING_DRAWS", (32, 32))
+    rows = [(state, action, action + 0.0, state + 1) for state in range(200) for action in (0, 1)]
+    with pytest.warns(UserWarning, match="200 of the 200 states.*group them into ranges"):
+        found = tailwise.plan(log_of(*rows, states=201), 0.9, epistemic_risk="mean")
+    assert found.policy.actions[0, :200].mean() > 0.95

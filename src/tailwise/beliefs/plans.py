@@ -20,9 +20,15 @@ THIN = 10
 """A state's data are thin if its chosen action was logged fewer times than this."""
 NOTABLE_CHANCE = 0.01
 """From this `no_action_chance` on, a log of costs gets a warning."""
-PLANNING_ENTRIES, PLANNING_DRAWS = 8_000_000, (32, 1000)
-JUDGING_ENTRIES, JUDGING_DRAWS = 30_000_000, (200, 4000)
-"""Draws hold about so many probabilities in all, within these bounds on their number."""
+PLANNING_DRAWS, JUDGING_DRAWS = (32, 1000), (200, 4000)
+ENTRIES_A_ROW, PLANNING_ENTRIES, JUDGING_FACTOR = 20, (2_000_000, 8_000_000), 3.75
+"""The draws to plan in hold so many probabilities for each row of the log, within these bounds and
+those on their number. The draws to judge in hold this many times more."""
+ROUGHNESS = 0.01
+"""While planning, values may be out by this share of the doubt about a typical action's reward.
+The few draws leave more error than that."""
+MANY_STATES, FEW_ROWS = 50, 2
+"""A log gets a warning if it has this many states, and most have at most this many rows."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -123,13 +129,18 @@ def plan_from_log(
     first = int(log.state[0]) if start is None else log.labels.state_index(start)
     if not belief.visits[first].any():
         raise InputError(f"no action is logged in state {str(start)!r}. Start elsewhere.")
-    planning = int(np.clip(PLANNING_ENTRIES // belief.entries, *PLANNING_DRAWS))
-    judging = int(np.clip(JUDGING_ENTRIES // belief.entries, *JUDGING_DRAWS))
+    room = np.clip(ENTRIES_A_ROW * len(log.state), *PLANNING_ENTRIES) / belief.entries
+    planning = int(np.clip(room, *PLANNING_DRAWS))
+    judging = int(np.clip(JUDGING_FACTOR * room, *JUDGING_DRAWS))
     work = (horizon or 0) * judging * belief.entries
     check_size("steps × transitions drawn", work, MOST_BACKUPS, "Use a discount, with no horizon.")
+    _warn_of_lone_states(belief.visits.sum(axis=1))
 
     models = belief.sample(random, planning)
-    actions = ersbi(models, discount, epistemic_risk, horizon=horizon, start=first).actions
+    tolerance = ROUGHNESS * float(np.median(belief.rewards.scale[belief.allowed]))
+    actions = ersbi(
+        models, discount, epistemic_risk, horizon=horizon, start=first, tolerance=tolerance
+    ).actions
     policy = TabularPolicy.of(models, actions, discount, horizon, first)
     del models  # the largest thing held
     relevant = belief.restricted(policy.actions)
@@ -143,6 +154,17 @@ def plan_from_log(
             stacklevel=3,
         )
     return Plan(policy, epistemic_risk, confidence, values, belief.visits, log.has_end, chance)
+
+
+def _warn_of_lone_states(rows: np.ndarray) -> None:
+    lone, acting = np.count_nonzero(rows[rows <= FEW_ROWS]), np.count_nonzero(rows)
+    if acting >= MANY_STATES and lone > acting / 2:
+        warnings.warn(
+            f"{lone:,} of the {acting:,} states with an action have at most {FEW_ROWS} rows, so "
+            "the result is mostly the prior's. States are labels, and similar ones share nothing. "
+            "If they are measurements, group them into ranges.",
+            stacklevel=4,
+        )
 
 
 def _no_action_chance(belief: LogBelief, policy: TabularPolicy, has_end: bool) -> float:

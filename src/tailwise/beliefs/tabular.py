@@ -32,11 +32,16 @@ class NormalGamma(NamedTuple):
             self.rate + (scatter + self.count * count / total * surprise**2) / 2,
         )
 
+    @property
+    def scale(self) -> np.ndarray:
+        """That of Student's t, which is the belief about the mean."""
+        count, shape, rate = (np.asarray(part, float) for part in self[1:])
+        return np.sqrt(rate / (shape * count))
+
     def sample(self, random: np.random.Generator, draws: int) -> np.ndarray:
         """Draws of the mean, along a new first axis."""
-        mean, count, shape, rate = np.broadcast_arrays(*(np.asarray(x, float) for x in self))
-        noise = random.standard_t(2 * shape, (draws, *mean.shape))
-        return mean + np.sqrt(rate / (shape * count)) * noise
+        mean, _, shape, _ = np.broadcast_arrays(*(np.asarray(x, float) for x in self))
+        return mean + self.scale * random.standard_t(2 * shape, (draws, *mean.shape))
 
 
 class TabularBelief(NamedTuple):

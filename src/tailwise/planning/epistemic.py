@@ -22,18 +22,20 @@ def ersbi(
     *,
     horizon: int | None = None,
     start: int | None = None,
+    tolerance: float = 0.0,
 ) -> Optimum:
     """Actions that all the models share, and each model's exact values under them.
 
     An action's score is the risk, over the models, of its value in each. That is a heuristic, and
     can cycle. So of the policies met, beginning with the mean MDP's, this returns the one whose
     values have the best risk: at the state with index `start`, or else averaged over the states.
+    With a `tolerance`, the values may be out by that much, and a smaller gain counts as none.
     """
     models.check_is_set("epistemic risk")
     risk = parse_risk(epistemic_risk)
     plain = optimum(models.averaged(), discount, horizon).actions
     if horizon is None:
-        found = _improvements(models, discount, risk, plain)
+        found = _improvements(models, discount, risk, plain, tolerance)
     else:
         found = [
             backwards(models, int(horizon), lambda _, values: models.backup(values, discount), rule)
@@ -60,18 +62,23 @@ def shared_actions(
 
 
 def _improvements(
-    models: MDP, discount: float, risk: RiskMeasure, actions: np.ndarray
+    models: MDP, discount: float, risk: RiskMeasure, actions: np.ndarray, tolerance: float
 ) -> list[Optimum]:
     """Policies up to the first that repeats. Evaluating each exactly, in place of one backup at a
     time, leaves the algorithm's fixed points as they are and takes far fewer rounds."""
-    found = [Optimum(chain_values(models.following(actions), discount), actions)]
+    found = [Optimum(chain_values(models.following(actions), discount, tolerance), actions)]
     overall = [over_models(models, risk, found[0].values).mean()]
     with contextlib.suppress(UnboundedError):  # at discount 1, a policy may not end in some model
-        while len(found) < min(MOST_ROUNDS, int(np.argmax(overall)) + 1 + PATIENCE):
+        while len(found) < MOST_ROUNDS and _gaining(overall, tolerance):
             scores = models.backup(found[-1].values, discount)
             actions = shared_actions(models, scores, risk, actions)
             if any(np.array_equal(actions, earlier.actions) for earlier in found):
                 break
-            found.append(Optimum(chain_values(models.following(actions), discount), actions))
-            overall.append(over_models(models, risk, found[-1].values).mean())
+            values = chain_values(models.following(actions), discount, tolerance, found[-1].values)
+            found.append(Optimum(values, actions))
+            overall.append(over_models(models, risk, values).mean())
     return found
+
+
+def _gaining(overall: list[float], tolerance: float) -> bool:
+    return max(overall[-PATIENCE:]) > max(overall[:-PATIENCE], default=-np.inf) + tolerance

@@ -29,6 +29,18 @@ def test_a_file_is_read_and_rounded_thirds_total_one(tmp_path, encoding):
     np.testing.assert_allclose(game.prior, 1 / 3, rtol=1e-12)
 
 
+@pytest.mark.parametrize("prior", [{}, {"prior": [[[1]]]}])
+@pytest.mark.parametrize("states", [None, 2])
+def test_a_game_with_no_hidden_types_needs_no_axes_for_them(tmp_path, prior, states):
+    full = random_game(0, (1, 1, 1), (2, 3, 4), states=states)
+    plain = prior | {"rewards": full.rewards[:, 0, 0, 0].tolist()}
+    if full.transitions is not None:
+        plain |= {"transitions": full.transitions.tolist(), "start": 0, "discount": 0.5}
+    (tmp_path / "game.json").write_text(json.dumps(plain))
+    game = read_game(tmp_path / "game.json")
+    assert (game.prior.tolist(), game.rewards.tolist()) == ([[[1]]], full.rewards.tolist())
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -39,7 +51,9 @@ def test_a_file_is_read_and_rounded_thirds_total_one(tmp_path, encoding):
         ({"prior": [[0.5, 0.25], [0.25]]}, "prior[1] is a list of 1, but prior[0] is a list of 2"),
         ({"prior": [[0.5, 0.5]]}, "rewards has (1, 3) types, but prior has (1, 2)"),
         ({"prior": []}, "prior must be a list of numbers"),
-        ({"prior": None}, "'prior' is missing"),
+        ({"prior": None}, "If players have hidden types, add a prior"),
+        ({"prior": [0.5, 0.25, 0.25]}, "Give it the shape (1, 3), as in [[0.5, 0.25, 0.25]]"),
+        ({"rewards": None}, "'rewards' is missing"),
         ({"rewards": content()["rewards"][:1]}, "rewards has tables for 1 players"),
         ({"transitions": None}, "If one is the state, add transitions"),
         ({"transitions": np.full((2, 2, 2, 2), 0.45).tolist()}, "transitions[0][0][0] totals 0.9"),

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,9 +31,10 @@ class Game:
 
     The axes are `prior[t1]..[tN]` and `rewards[player][t1]..[tN][a1]..[aN]`. A game with states
     has a state axis in `rewards` after the types, `transitions[s][a1]..[aN][s']`, the index of the
-    state to `start` in, and a `discount`. `names` may hold any of the fields of `Names`.
+    state to `start` in, and a `discount`. `names` may hold any of the fields of `Names`. If `prior`
+    is `None` there are no hidden types, and `rewards` has no axes for them.
 
-    >>> pennies = Game([[1]], [[[[[1, -1], [-1, 1]]]], [[[[-1, 1], [1, -1]]]]])
+    >>> pennies = Game(None, [[[1, -1], [-1, 1]], [[-1, 1], [1, -1]]])
     >>> pennies.players, pennies.types, pennies.actions
     (2, (1, 1), (2, 2))
     """
@@ -46,8 +48,7 @@ class Game:
         discount: float | None = None,
         names: Mapping[str, Any] | None = None,
     ) -> None:
-        self.prior = as_probabilities("prior", as_array("prior", prior), axis=None)
-        self.rewards = as_array("rewards", rewards)
+        self.prior, self.rewards = _with_types(prior, rewards, with_states=transitions is not None)
         self.players, self.types = self.prior.ndim, self.prior.shape
         self._check_rewards(with_states=transitions is not None)
         self.actions = self.rewards.shape[-self.players :]
@@ -66,13 +67,13 @@ class Game:
         >>> Game.from_payoffs([[3, 0], [5, 1]], [[3, 5], [0, 1]]).rewards.shape
         (2, 1, 1, 2, 2)
         """
-        tables, ones = as_array("payoffs", payoffs), (1,) * len(payoffs)
+        tables = as_array("payoffs", payoffs)
         if tables.ndim != len(payoffs) + 1:
             raise InputError(
                 f"payoffs have {tables.ndim - 1} axes, so give {tables.ndim - 1} tables, one for "
                 f"each player, not {len(payoffs)}."
             )
-        return cls(np.ones(ones), tables.reshape(len(payoffs), *ones, *tables.shape[1:]))
+        return cls(None, tables)
 
     @property
     def payoff_ranges(self) -> np.ndarray:
@@ -113,8 +114,18 @@ class Game:
 
     def _check_rewards(self, *, with_states: bool) -> None:
         players, shape = self.players, self.rewards.shape
-        if players > MOST_PLAYERS:
-            raise InputError(f"prior has {players} axes, but {MOST_PLAYERS} players is the most.")
+        if shape[0] != players and len(shape) == 1 + 2 * shape[0] + with_states:
+            types = shape[1 : 1 + shape[0]]
+            fits = self.prior.size == np.prod(types)
+            like = (
+                f", as in {reprlib.repr(self.prior.reshape(types).round(9).tolist())}"
+                if fits
+                else ""
+            )
+            raise InputError(
+                f"prior needs an axis for each of the {shape[0]} players, even one with a single "
+                f"type, and it has {players}. Give it the shape {types}{like}."
+            )
         axes = 1 + 2 * players + with_states
         if len(shape) != axes:
             state = "the state, " if with_states else ""
@@ -169,6 +180,26 @@ class Game:
             for_each_player("actions", self.actions),
             _labels("names.states", given.get("states"), self.states),
         )
+
+
+def _with_types(prior: Any, rewards: Any, *, with_states: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Both as arrays. Where no type is hidden, the axes that were left out for types are added."""
+    chances = None if prior is None else as_probabilities("prior", as_array("prior", prior), None)
+    tables = as_array("rewards", rewards)
+    players = len(tables) if chances is None else chances.ndim
+    if players > MOST_PLAYERS:
+        raise InputError(f"the game has {players} players, but {MOST_PLAYERS} is the most.")
+    ones, plain_axes = (1,) * players, 1 + players + with_states
+    if chances is None and tables.ndim != plain_axes:
+        raise InputError(
+            f"rewards has {tables.ndim} axes, but with no prior it needs {plain_axes}: the player "
+            f"(it lists {players}), {'the state, ' * with_states}and each one's action. "
+            "If players have hidden types, add a prior."
+        )
+    chances = np.ones(ones) if chances is None else chances
+    if chances.size == 1 and tables.ndim == plain_axes:
+        tables = tables.reshape(len(tables), *ones, *tables.shape[1:])
+    return chances, tables
 
 
 def _labels(name: str, given: Any, count: int, prefix: str = "") -> tuple[str, ...]:

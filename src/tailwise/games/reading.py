@@ -8,8 +8,7 @@ from typing import Any
 from tailwise.errors import InputError, suggestion
 from tailwise.games.game import Game
 
-REQUIRED = ("prior", "rewards")
-KEYS = (*REQUIRED, "transitions", "start", "discount", "names")
+KEYS = ("prior", "rewards", "transitions", "start", "discount", "names")
 
 
 def read_game(path: str | Path) -> Game:
@@ -28,14 +27,13 @@ def read_game(path: str | Path) -> Game:
 
 def _game(content: Any) -> Game:
     if not isinstance(content, dict):
-        raise InputError('a game is an object, as in {"prior": [...], "rewards": [...]}.')
+        raise InputError('a game is an object, as in {"rewards": [...]}.')
     for key in content:
         if key not in KEYS:
             raise InputError(f"a game has no key {key!r}. {suggestion(key, KEYS)}")
-    for key in REQUIRED:
-        if key not in content:
-            raise InputError(f"the key {key!r} is missing. Every game needs prior and rewards.")
-    return Game(**content)
+    if "rewards" not in content:
+        raise InputError("the key 'rewards' is missing. Give a table for each player.")
+    return Game(**{"prior": None} | content)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -61,6 +61,12 @@ def test_labels_stay_text_in_tables_and_plots(run, line, tmp_path):
     assert ODD in (tmp_path / "plot.svg").read_text()
 
 
+def test_a_stationary_policy_is_drawn_without_steps(run, tmp_path):
+    run("solve mdp.csv --discount 0.5 --plot plot.svg")
+    drawn = (tmp_path / "plot.svg").read_text()
+    assert ("the same at every step" in drawn, "<!-- step -->" in drawn) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("option", "message"),
     [

@@ -1,8 +1,8 @@
 """Pictures of what `solve` and `plan` found."""
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -10,9 +10,19 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from tailwise.beliefs import Plan
 from tailwise.beliefs.plans import THIN
 from tailwise.planning import Solution, TabularPolicy, simulate
-from tailwise.reports.plotting import CHOSEN, NEUTRAL, PALE, WARNING, dress, name_rows, two_panels
+from tailwise.reports.plotting import (
+    CHOSEN,
+    GRID,
+    NEUTRAL,
+    PALE,
+    WARNING,
+    dress,
+    name_rows,
+    two_panels,
+)
 
 EPISODES, MOST_STATES = 20_000, 25
+ACTION_COLOURS = LinearSegmentedColormap.from_list("actions", [CHOSEN, PALE, WARNING])
 
 
 def plot_solution(solution: Solution) -> Figure:
@@ -34,7 +44,11 @@ def plot_solution(solution: Solution) -> Figure:
     left.yaxis.set_major_formatter(PercentFormatter(1))
     left.set_ylim(0, 1.02)
     figure.legend(loc="outside lower left", ncols=4, frameon=False)
-    _plot_actions(right, solution.policy)
+    policy = solution.policy
+    states = np.flatnonzero(~policy.terminal)[:MOST_STATES]
+    (_plot_choices if policy.depends_on == ["state"] else _plot_bands)(right, policy, states)
+    name_rows(right, [policy.labels.states[state] for state in states])
+    right.set_ylabel("state" if len(states) == sum(~policy.terminal) else "the first states")
     return figure
 
 
@@ -67,9 +81,21 @@ def plot_plan(plan: Plan) -> Figure:
     return figure
 
 
-def _plot_actions(axes: Axes, policy: TabularPolicy) -> None:
+def _plot_choices(axes: Axes, policy: TabularPolicy, states: np.ndarray) -> None:
+    """A dot under each state's action. Of many actions, only the chosen are shown."""
+    chosen, count = policy.actions[0, states], len(policy.labels.actions)
+    shown = np.arange(count) if count <= MOST_STATES else np.unique(chosen)
+    names = [policy.labels.actions[action][:20] for action in shown]
+    crowded = len(names) * (2 + max(map(len, names))) > 50
+    axes.plot(shown.searchsorted(chosen), np.arange(len(states)), "o", color=CHOSEN, ms=8)
+    axes.set_xticks(range(len(names)), names, rotation=90 * crowded, parse_math=False)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    axes.grid(color=GRID)
+    dress(axes, "Action, the same at every step", "action")
+
+
+def _plot_bands(axes: Axes, policy: TabularPolicy, states: np.ndarray) -> None:
     """A band of colours for each state: by the step, or at the first step by the budget."""
-    states = np.flatnonzero(~policy.terminal)[:MOST_STATES]
     if policy.budget:
         _, low, spacing, stages = policy.budget
         table = stages[0, states]
@@ -84,15 +110,12 @@ def _plot_actions(axes: Axes, policy: TabularPolicy) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         dress(axes, "Action", "step")
     used = np.unique(table)
-    palette = colormaps["tab10" if len(used) <= 10 else "viridis"]
-    colours = palette(np.arange(len(used)) if len(used) <= 10 else np.linspace(0, 1, len(used)))
+    colours = ACTION_COLOURS(np.linspace(0, 1, len(used)))
     for row, (actions, ends) in enumerate(zip(table, edges, strict=True)):
         starts = np.flatnonzero(np.append(True, actions[1:] != actions[:-1]))
         bands = np.column_stack([ends[starts], np.diff(ends[np.append(starts, -1)])])
         shades = colours[used.searchsorted(actions[starts])]
         axes.broken_barh(bands.tolist(), (row - 0.4, 0.8), facecolors=shades)
-    name_rows(axes, [policy.labels.states[state] for state in states])
-    axes.set_ylabel("state" if len(states) == sum(~policy.terminal) else "the first states")
     listed = range(0, len(used), 1 + len(used) // 16)
     legend = axes.legend(
         [Patch(color=colours[place]) for place in listed],

@@ -112,6 +112,10 @@ def test_stable_baselines_monitor_logs(public_data, name, mean):
         ("b, a \n a,NULL\né,b\n", ("b", "a", "é", "NULL"), [[0, 1, 2], [1, 3, 0]]),
         ("1,2.0\n2,1.0\n", ("1", "2"), [[0, 1], [1, 0]]),
         ("é,e\u0301\n", ("é",), [[0], [0]]),
+        ("10,2\n7,10\n", ("2", "7", "10"), [[2, 1], [0, 2]]),
+        ("9,-1\n3,9\n", ("-1", "3", "9"), [[2, 1], [0, 2]]),
+        ("9,3\n3,goal\n", ("9", "3", "goal"), [[0, 1], [1, 2]]),
+        ("1,2000000000\n", ("1", "2000000000"), [[0], [1]]),
         ("01,1\n", ("01", "1"), [[0], [1]]),
     ],
 )
@@ -132,12 +136,37 @@ def test_rows_keep_their_order_in_a_file_that_is_read_in_parallel(tmp_path):
         assert table.labels("s")[1][0].tolist() == [i % 7 for i in range(count)]
 
 
-def test_flags(tmp_path):
-    (tmp_path / "table.csv").write_text("r,a,b\n0,TRUE,1\n0, no,2\n0,1.0,0\n")
-    with open_table(tmp_path / "table.csv", ["r", "a", "b"]) as table:
-        assert table.flags("a").tolist() == [True, False, True]
-        with pytest.raises(InputError, match=r"line 3.*true or false"):
-            table.flags("b")
+@pytest.fixture
+def flags(tmp_path):
+    def write_and_read(*cells):
+        text = "r;Done\n" + "".join(f"0;{cell}\n" for cell in cells)
+        (tmp_path / "table.csv").write_text(text, encoding="utf-8")
+        with open_table(tmp_path / "table.csv", ["r", ("terminated", "done")]) as table:
+            return table.flags("terminated").tolist()
+
+    return write_and_read
+
+
+@pytest.mark.parametrize(
+    "pair", ["TRUE| no", "1.0|0", "WAHR|FALSCH", "VRAI|FAUX", "PRAWDA|FAŁSZ", "1|", "yes| "]
+)
+def test_flags(flags, pair):
+    assert flags(*pair.split("|")) == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [("1|2", "line 3.*'Done' must be true or false"), ("1|0|", "line 4.*'Done' is empty")],
+)
+def test_an_unclear_flag_is_refused_by_the_files_own_name_for_it(flags, cells, message):
+    with pytest.raises(InputError, match=message):
+        flags(*cells.split("|"))
+
+
+@pytest.mark.parametrize("name", ["log.xlsx", "LOG.XLS", "log.ods"])
+def test_a_workbook_is_to_be_saved_as_csv(read, name):
+    with pytest.raises(InputError, match=r"workbook\. Save the sheet as CSV"):
+        read("PK\x03\x04é", "latin-1", name)
 
 
 def test_parquet(tmp_path):

@@ -45,7 +45,10 @@ def test_weighted_models_under_the_other_column_names(file):
         (HEADER + "a,x,a,1,1\na,y,a,50,1\n", "line 3.*from 0 to 1"),
         (HEADER + "a,x,,1,1\n", "line 2.*'next_state' is empty"),
         (HEADER + "a,x,a,1,1e200\n", "line 2.*'reward' is over"),
-        ("state,action,next_state,reward\na,x,a,1\n", "no column 'probability'"),
+        ("state,action,next_state,reward\na,x,a,1\n", "no column 'probability'.*tailwise plan"),
+        (HEADER.replace("state,", "obs,"), "no column 'state'.*rename one of these: obs, next_obs"),
+        (HEADER.title() + "a,x,,1,1\n", "'Next_State' is empty"),
+        (HEADER.upper() + "a,x,a,2,1\n", "'PROBABILITY' must be"),
         (f"model,{HEADER}m,a,x,a,1,1\nn,a,y,a,1,1\n", "'y' in model 'm'.*same actions"),
         (f"model,weight,{HEADER}m,1,a,x,a,1,1\nm,2,a,y,a,1,1\n", "line 3.*the same"),
     ],
@@ -53,6 +56,11 @@ def test_weighted_models_under_the_other_column_names(file):
 def test_a_bad_model_is_refused_with_its_place(file, text, message):
     with pytest.raises(InputError, match=message):
         planning.read_mdp(file(text))
+
+
+def test_a_model_that_is_read_as_a_log_is_pointed_out(file):
+    with pytest.warns(UserWarning, match="tailwise solve"):
+        planning.read_log(file(HEADER + "a,x,a,1,1\n"))
 
 
 def test_a_state_in_another_case_is_pointed_out(file):
@@ -71,6 +79,12 @@ def test_a_terminated_step_leads_to_the_end_whatever_its_next_state(file):
     log = planning.read_log(file("state,action,reward,next_state,terminated\n" + rows))
     assert log.labels.states == ("end", "b", "(end)")
     assert log.next_state.tolist() == [1, 2, 2, 2]
+
+
+def test_a_numbered_state_that_only_follows_an_end_is_no_state(file):
+    rows = "5,0,1,3,\n3,0,2,9,1\n3,0,2,,1\n"
+    log = planning.read_log(file("state,action,reward,next_state,done\n" + rows))
+    assert (log.labels.states, log.next_state.tolist()) == (("3", "5", "end"), [0, 2, 2])
 
 
 @pytest.mark.parametrize("name", ["terminated", "Terminal", "done"])

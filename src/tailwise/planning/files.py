@@ -1,8 +1,9 @@
 """Reading models and logs of transitions from users' tables."""
 
+import contextlib
 import itertools
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from tailwise.errors import InputError
 from tailwise.planning.building import ROUNDING, from_outcomes, weighted, with_end
 from tailwise.planning.limits import LARGEST_REWARD
 from tailwise.planning.mdp import MDP, Labels
-from tailwise.tables import Table, open_table
+from tailwise.tables import MissingColumnError, Table, open_table
+from tailwise.tables.columns import Column, places
 
 TRANSITION = (
     "reward",
@@ -52,13 +54,13 @@ def read_mdp_or_log(
 ) -> MDP | Log:
     """A table with a `probability` column holds models, and one without is a log."""
     optional = ("probability", ("model", "idoutcome"), "weight", TERMINATED)
-    with open_table(path, (*TRANSITION, *needed), optional, encoding=encoding) as table:
-        log = _transitions(table)
+    with _opened(path, needed, optional, encoding) as table:
+        log = _transitions(table, logged="probability" not in table)
         if "probability" not in table:
             return log
         probability = table.numbers("probability")
         outside = (probability < 0) | (probability > 1 + ROUNDING)
-        table.refuse(outside, "'probability' must be from 0 to 1.")
+        table.refuse("probability", outside, "must be from 0 to 1.")
         models, (model,) = table.labels("model") if "model" in table else ((), [None])
         weights = None if model is None or "weight" not in table else _weights(table, model)
     try:
@@ -71,19 +73,44 @@ def read_mdp_or_log(
 
 def read_log(path: str | Path, *, encoding: str | None = None) -> Log:
     """The transitions in a table of `state, action, reward, next_state`, and maybe `terminated`."""
-    with open_table(path, TRANSITION, [TERMINATED], encoding=encoding) as table:
-        return _transitions(table)
+    with _opened(path, (), ["probability", TERMINATED], encoding) as table:
+        if "probability" in table:
+            warnings.warn(
+                f"{path} is read as a log, so each row counts once, whatever its probability. "
+                "If it is a model, use `tailwise solve`.",
+                stacklevel=2,
+            )
+        return _transitions(table, logged=True)
 
 
-def _transitions(table: Table) -> Log:
+@contextlib.contextmanager
+def _opened(
+    path: str | Path, needed: Sequence[str], optional: Sequence[Column], encoding: str | None
+) -> Iterator[Table]:
+    """No option chooses these columns, so one that is missing must be mended in the file."""
+    try:
+        with open_table(path, (*TRANSITION, *needed), optional, encoding=encoding) as table:
+            yield table
+    except MissingColumnError as error:
+        message = str(error)
+        if error.spare:
+            free = [name for name in error.spare if not any(places([name], c) for c in optional)]
+            mend = f"Add it, or rename one of these: {', '.join(free)}." if free else "Add it."
+            message = f"{path} has no column {error.name!r}. {mend}"
+        if error.name == "probability":
+            message += " If this is a log of transitions, use `tailwise plan`."
+        raise MissingColumnError(message, error.name, error.spare) from None
+
+
+def _transitions(table: Table, *, logged: bool) -> Log:
     reward = table.numbers("reward")
-    table.refuse(np.abs(reward) > LARGEST_REWARD, f"'reward' is over {LARGEST_REWARD:g} in size.")
+    table.refuse("reward", np.abs(reward) > LARGEST_REWARD, f"is over {LARGEST_REWARD:g} in size.")
     ended = table.flags("terminated") if "terminated" in table else None
     states, (state, next_state) = table.labels("state", "next_state", unused=ended)
     actions, (action,) = table.labels("action")
     acting = np.bincount(state, minlength=len(states)) > 0
     _warn_of_misspelling(states, acting)
-    if "probability" not in table:
+    if logged:
         _warn_of_twins("state", itertools.compress(states, acting))
         _warn_of_twins("action", actions)
     if ended is None or not ended.any():
@@ -95,8 +122,8 @@ def _transitions(table: Table) -> Log:
 def _weights(table: Table, model: np.ndarray) -> np.ndarray:
     given = table.numbers("weight")
     weights = given[np.unique(model, return_index=True)[1]]
-    table.refuse(given < 0, "'weight' must be at least 0.")
-    table.refuse(given != weights[model], "'weight' must be the same in all of a model's rows.")
+    table.refuse("weight", given < 0, "must be at least 0.")
+    table.refuse("weight", given != weights[model], "must be the same in all of a model's rows.")
     return weights
 
 

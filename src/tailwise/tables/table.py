@@ -17,8 +17,16 @@ from tailwise.tables.text import BLANK, TextFile
 
 PLAIN_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 LIKE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
-TRUE = ("true", "t", "yes", "y", "1", "1.0", "1,0")
-FALSE = ("false", "f", "no", "n", "0", "0.0", "0,0")
+FLAGS = {
+    "true": "false", "t": "f", "yes": "no", "y": "n", "1": "0", "1.0": "0.0", "1,0": "0,0",
+    # As Excel writes them in other languages.
+    "wahr": "falsch", "vrai": "faux", "verdadero": "falso", "verdadeiro": "falso", "vero": "falso",
+    "waar": "onwaar", "sant": "falskt", "sand": "falsk", "sann": "usann", "tosi": "epätosi",
+    "prawda": "fałsz", "pravda": "nepravda", "igaz": "hamis", "истина": "ложь",
+}  # fmt: skip
+"""Each word for true, with its word for false."""
+WORKBOOKS = (".xlsx", ".xls", ".xlsm", ".xlsb", ".ods", ".numbers")
+EMPTY = "is empty. Fill it in, or delete the row."
 MOST_LABELS = 2_000_000
 
 
@@ -33,11 +41,14 @@ class Table:
     ) -> None:
         self._file, self._database = file, database
         self._cells = {name: f"c{place}" for name, place in places.items()}
+        self._names = {name: file.names[place] for name, place in places.items()}
         file.load(database, set(places.values()))
         if self._first("true") is None:
             raise InputError(f"{file.path} has no rows below its header.")
-        self._refuse_any("short", f"it has fewer cells than the header's {len(file.names)}.")
-        self._refuse_any("long", f"it has more cells than the header's {len(file.names)}.")
+        for fault, amount in (("short", "fewer"), ("long", "more")):
+            if (row := self._first(fault)) is not None:
+                problem = f"it has {amount} cells than the header's {len(file.names)}."
+                raise file.refusal(row, problem)
 
     def __contains__(self, column: str) -> bool:
         return column in self._cells
@@ -52,11 +63,12 @@ class Table:
                 return values
         cell = f"trim({cell}, '{BLANK}')"
         number = f"replace(replace({cell}, ',', '.'), '\u2212', '-')"
-        self._refuse_any(f"{cell} = ''", _empty(column))
+        self._refuse_any(column, f"{cell} = ''", EMPTY)
         self._refuse_any(
+            column,
             f"NOT regexp_full_match({number}, '{PLAIN_NUMBER}') "
             f"OR NOT isfinite(TRY_CAST({number} AS DOUBLE))",
-            f"{column!r} is not a plain, finite number. Leave out units and thousands separators.",
+            "is not a plain, finite number. Leave out units and thousands separators.",
         )
         self._refuse_unclear_marks(column, cell)
         return self._fetch(f"CAST({number} AS DOUBLE)")
@@ -69,6 +81,8 @@ class Table:
         Labels are text. They come in numerical order if all are numbers, and otherwise in the
         order of their first use. Rows marked `unused` get -1 in the last column, whatever it holds.
         """
+        if numbered := self._numbered(columns, unused):
+            return numbered
         coded = [self._coded(column) for column in columns]
         if unused is not None:
             texts, codes = coded[-1]
@@ -82,22 +96,48 @@ class Table:
         ]
         for column, found in zip(columns, indices, strict=True):
             excused = unused if unused is not None and column == columns[-1] else False
-            self.refuse((found < 0) & np.logical_not(excused), _empty(column))
+            self.refuse(column, (found < 0) & np.logical_not(excused), EMPTY)
         return labels, indices
 
     def flags(self, column: str) -> np.ndarray:
-        """A column of true and false, yes and no, or 1 and 0."""
+        """A column of true and false, yes and no, or 1 and 0. If no cell is false, empty is."""
         texts, codes = self._coded(column)
         words = [text.lower() for text in texts]
-        self.refuse(
-            ~np.isin(words, TRUE + FALSE)[codes], f"{column!r} must be true or false, or 1 or 0."
-        )
-        return np.isin(words, TRUE)[codes]
+        true, false, empty = (np.isin(words, list(kind)) for kind in (FLAGS, FLAGS.values(), [""]))
+        self.refuse(column, ~(true | false | empty)[codes], "must be true or false, or 1 or 0.")
+        if false.any():
+            problem = "is empty here and false in other rows, so this one is unknown. Fill it in."
+            self.refuse(column, empty[codes], problem)
+        return true[codes]
 
-    def refuse(self, rows: np.ndarray, problem: str) -> None:
-        """Refuse the first of the rows that are marked, if any is."""
+    def refuse(self, column: str, rows: np.ndarray, problem: str) -> None:
+        """Refuse the first of the rows that are marked, if any is. `problem` follows the column's
+        name, as the file spells it."""
         if rows.any():
-            raise self._file.refusal(int(rows.argmax()), problem)
+            raise self._refusal(column, int(rows.argmax()), problem)
+
+    def _numbered(
+        self, columns: Sequence[str], unused: np.ndarray | None
+    ) -> tuple[tuple[str, ...], list[np.ndarray]] | None:
+        """`labels` if all are small whole numbers, plainly written. Those need no dictionary."""
+        found = []
+        for cell in map(self._cells.get, columns):
+            number = f"TRY_CAST({cell} AS INTEGER)"
+            plain = f"if(CAST({number} AS VARCHAR) = {cell}, {number}, -1)"
+            if self._fetch(plain, "LIMIT 1000").max() < 0:
+                return None
+            found.append(self._fetch(plain))
+        used = found if unused is None else [*found[:-1], found[-1][~unused]]
+        if any(((numbers < 0) | (numbers >= MOST_LABELS)).any() for numbers in used):
+            return None
+        present = np.zeros(max(numbers.max(initial=0) for numbers in used) + 1, bool)
+        for numbers in used:
+            present[numbers] = True
+        index = present.cumsum(dtype=np.int32) - 1
+        indices = [index.take(numbers, mode="clip") for numbers in found]
+        if unused is not None:
+            indices[-1][unused] = -1
+        return tuple(map(str, np.flatnonzero(present).tolist())), indices
 
     def _coded(self, column: str) -> tuple[list[str], np.ndarray]:
         """A column's distinct texts in the order of their first use, and each row's index."""
@@ -108,8 +148,8 @@ class Table:
         )
         if run("SELECT count(*) FROM texts").fetchall()[0][0] > MOST_LABELS:
             raise InputError(
-                f"{self._file.path}: {column!r} has over {MOST_LABELS:,} different labels, which "
-                "is the limit. If it holds measurements, group them into ranges."
+                f"{self._file.path}: {self._names[column]!r} has over {MOST_LABELS:,} different "
+                "labels, which is the limit. If it holds measurements, group them into ranges."
             )
         run("CREATE OR REPLACE TYPE label AS ENUM (SELECT text FROM texts)")
         texts = run("SELECT enum_range(NULL::label)").fetchall()[0][0]
@@ -119,8 +159,9 @@ class Table:
     def _refuse_unclear_marks(self, column: str, cell: str) -> None:
         if self._first(f"contains({cell}, ',')") is not None:
             self._refuse_any(
+                column,
                 f"contains({cell}, '.')",
-                f"{column!r} has a point here and a comma in other rows. "
+                "has a point here and a comma in other rows. "
                 "Use one decimal mark, and no thousands separator.",
             )
         usual = self._file.decimal_mark
@@ -128,13 +169,14 @@ class Table:
         marked = f"contains({cell}, '{other}')"
         if self._first(f"{marked} AND NOT regexp_full_match({cell}, '{LIKE_THOUSANDS}')") is None:
             self._refuse_any(
+                column,
                 marked,
-                f"the '{other}' in {column!r} could mark decimals or thousands. "
+                f"has a '{other}' that could mark decimals or thousands. "
                 f"Use '{usual}' for decimals, and no thousands separator.",
             )
 
-    def _fetch(self, expression: str) -> np.ndarray:
-        query = f"SELECT {expression} AS value FROM cells"
+    def _fetch(self, expression: str, limit: str = "") -> np.ndarray:
+        query = f"SELECT {expression} AS value FROM cells {limit}"
         return np.asarray(self._database.execute(query).fetchnumpy()["value"])
 
     def _first(self, condition: str) -> int | None:
@@ -142,10 +184,13 @@ class Table:
         row: int | None = self._database.execute(query).fetchall()[0][0]
         return row
 
-    def _refuse_any(self, condition: str, problem: str) -> None:
+    def _refuse_any(self, column: str, condition: str, problem: str) -> None:
         row = self._first(condition)
         if row is not None:
-            raise self._file.refusal(row, problem)
+            raise self._refusal(column, row, problem)
+
+    def _refusal(self, column: str, row: int, problem: str) -> InputError:
+        return self._file.refusal(row, f"{self._names[column]!r} {problem}")
 
 
 @contextlib.contextmanager
@@ -162,6 +207,8 @@ def open_table(
     any letter case. What stands above it is skipped, and so are empty rows.
     """
     path = Path(path)
+    if path.suffix.lower() in WORKBOOKS:
+        raise InputError(f"{path} is a spreadsheet workbook. Save the sheet as CSV, and give that.")
     with (
         tempfile.TemporaryDirectory() as folder,
         duckdb.connect(config={"temp_directory": folder}) as database,
@@ -185,10 +232,6 @@ def read_numbers(
     """The named columns of a table, as float64 arrays."""
     with open_table(path, columns, encoding=encoding) as table:
         return [table.numbers(column) for column in columns]
-
-
-def _empty(column: str) -> str:
-    return f"{column!r} is empty. Fill it in, or delete the row."
 
 
 def _ordered(texts: list[str]) -> tuple[tuple[str, ...], dict[str, int]]:

@@ -10,6 +10,7 @@ from tailwise.errors import InputError, suggestion
 from tailwise.planning import MDP, Labels, Log
 from tailwise.planning.building import with_end
 from tailwise.planning.files import read_mdp_or_log
+from tailwise.tables import MissingColumnError
 
 
 class Tally(NamedTuple):
@@ -64,9 +65,7 @@ class Tally(NamedTuple):
 def read_tallies(path: str | Path, encoding: str | None = None) -> list[Tally]:
     try:
         return Tally.of(str(path), read_mdp_or_log(path, encoding))
-    except InputError as error:
-        if "has no column" not in str(error):
-            raise
+    except MissingColumnError as error:
         raise InputError(f"{error} For a trajectory log, name its columns with --state.") from None
 
 

@@ -159,8 +159,10 @@ def read_steps(
     with open_table(path, named, optional, encoding=encoding) as table:
         episode, reward = (roles | {role: role for role in optional if role in table}).values()
         paid = [reward] if reward else []
-        values = np.column_stack([table.numbers(name) for name in (*state, *action, *paid)])
-        table.refuse((np.abs(values) > LARGEST).any(axis=1), f"a number is over {LARGEST:g}.")
+        columns = {name: table.numbers(name) for name in (*state, *action, *paid)}
+        for name, numbers in columns.items():
+            table.refuse(name, np.abs(numbers) > LARGEST, f"is over {LARGEST:g} in size.")
+        values = np.column_stack(list(columns.values()))
         episodes = table.labels(episode)[1][0] if episode else np.zeros(len(values), int)
     order = np.argsort(episodes, kind="stable")
     joined = np.diff(episodes[order]) == 0

@@ -1,6 +1,7 @@
 """The jobs of the breadth benchmark. Each gives the ways of doing one thing at a given size."""
 
 import functools
+import itertools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -144,6 +145,15 @@ def report(episodes):
     )
 
 
+@job("report", "report", 20, "{:,} episodes of `cartpole`")
+def small_report(episodes):
+    run, out = inputs.network_run("run", 4000), OUT / "report.html"
+    return Ways(
+        f"report {run} --episodes {episodes} --out {out}",
+        lambda: tailwise.report(run, out, episodes=episodes),
+    )
+
+
 @job("export", "export", 20_000, "{:,} weights")
 def export(weights):
     run, theirs = inputs.network_run("run", weights), inputs.peer_network("peer.zip", weights)
@@ -223,7 +233,7 @@ def plan(states):
     return Ways(f"plan {file} --discount {DISCOUNT}", lambda: tailwise.plan(file, DISCOUNT))
 
 
-@job("game", "solve_game", 36, "{:,} pairs of actions")
+@job("game", "solve_game", 10, "about {:,} pairs of actions")
 def game(pairs):
     file = inputs.game_file("game.json", 1, round(pairs**0.5))
     return Ways(
@@ -326,12 +336,14 @@ def cvar(count):
 
 @job("", "risk.estimate", 1000, "{:,} outcomes")
 def estimate(count):
-    values = inputs.random(11).normal(size=count)
+    """No size is used twice running, since the resamples of the last few are kept."""
+    values = inputs.random(11).normal(size=count + 8)
+    samples = itertools.cycle(values[: count + more] for more in range(8))
     return Ways(
         "",
-        lambda: tailwise.risk.estimate("cvar:0.25", values),
+        lambda: tailwise.risk.estimate("cvar:0.25", next(samples)),
         "SciPy",
-        lambda: peers.cvar_interval(values),
+        lambda: peers.cvar_interval(next(samples)),
     )
 
 

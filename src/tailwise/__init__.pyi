@@ -60,6 +60,7 @@ from .driving.highway import Highway as Highway
 from .driving.highway import HighwayFast as HighwayFast
 from .driving.highway import Rewards as Rewards
 from .driving.intersection import Intersection as Intersection
+from .driving.lane_keeping import LaneKeeping as LaneKeeping
 from .driving.merge import Merge as Merge
 from .driving.observation import Sensors as Sensors
 from .driving.scenario import Scenario as Scenario
@@ -73,6 +74,7 @@ from .envs.gap_acceptance import GapAcceptance as GapAcceptance
 from .envs.grids import LavaLake as LavaLake
 from .envs.grids import Maze as Maze
 from .envs.inverted_pendulum import InvertedPendulum as InvertedPendulum
+from .envs.lqr import LQR as LQR
 from .envs.option import Option as Option
 from .envs.pendulum import Pendulum as Pendulum
 from .envs.protocol import Environment as Environment
@@ -87,3 +89,4 @@ from .sweeps.results import Variant as Variant
 from .sweeps.sweeping import sweep as sweep
 from .sweeps.tuning import Tuning as Tuning
 from .sweeps.tuning import tune as tune
+from .transfer.agent import MLEMTRL as MLEMTRL

@@ -126,8 +126,9 @@ def test_states_in_which_no_log_acts_are_listed(run):
     assert run("log.csv --source dry.csv --json")["no_action"] == []
 
 
-def test_a_bound_that_says_nothing_is_marked(run):
-    assert "more than any" in " ".join(run("log.csv --source dry.csv").split())
+def test_a_bound_that_says_nothing_is_left_to_the_json(run):
+    assert run("log.csv --source dry.csv --json")["bound"] > 1000
+    assert "loses at most" not in " ".join(run("log.csv --source dry.csv").split())
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """BiCGSTAB (van der Vorst 1992) for many linear systems side by side.
 
 Each system takes steps of its own length. Joined into one, as SciPy's solver would need, they
-share one polynomial for all their eigenvalues, and that can take twice the steps. With BLAS's threads
-on top, it is five times as slow on a chain that mixes slowly.
+share one polynomial for all their eigenvalues, and that can take twice the steps. With BLAS's
+threads on top, it is five times as slow on a chain that mixes slowly.
 """
 
 from collections.abc import Callable

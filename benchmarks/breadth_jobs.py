@@ -91,7 +91,7 @@ def train_gymnasium(steps):
     )
 
 
-@job("train --resume", "resume", 20_000, "{:,} steps of `pendulum`")
+@job("train --resume", "resume", 4000, "{:,} steps of `pendulum`")
 def resume(steps):
     inputs.stopped_run(START, "pendulum", steps)
     return Ways(f"train --resume {OUT}", lambda: tailwise.resume(OUT, on_progress=quiet))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Protocol
 
 import gymnasium
@@ -9,12 +10,12 @@ import jax
 import numpy as np
 
 from tailwise.agents.protocol import Agent, Situation, Task
-from tailwise.compiled import jit, one_kernel
+from tailwise.compiled import jit, one_kernel, thread_count
 from tailwise.envs.spaces import Observation, Part, mask_within
 from tailwise.errors import InputError
 
 LARGEST_BATCH = 512
-"""More observations than this are taken in pieces, which stay in the processor's cache."""
+"""More observations than this are taken in pieces, which fit the cache and go to all the cores."""
 
 
 def batch_size(count: int) -> int:
@@ -102,13 +103,23 @@ class Policy:
         """With the weights compiled in: passing them would take as long as the decision."""
         return jit(one_kernel(functools.partial(self.agent.decide, self.task, self.model)))
 
+    @functools.cached_property
+    def _cores(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(thread_count(), "tailwise")
+
     def _in_pieces(self, program: Any, batch: Observation) -> Any:
         count = len(batch.parts[0])
         size = batch_size(count)
         if count == size:
             return jax.tree.map(np.array, program(self.model, batch))
+
+        def piece(rows: np.ndarray) -> Any:
+            return jax.tree.map(
+                np.asarray, program(self.model, jax.tree.map(lambda x: x[rows], batch))
+            )
+
         rows = np.resize(np.arange(count), (-(-count // size), size))
-        pieces = [program(self.model, jax.tree.map(lambda x, i=i: x[i], batch)) for i in rows]
+        pieces = (self._cores.map if len(rows) > 1 else map)(piece, rows)
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)
 
     def _checked(

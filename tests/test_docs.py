@@ -71,3 +71,9 @@ def test_a_methods_page_has_the_common_pattern(page):
 def test_the_api_reference_has_every_public_name():
     text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/api/*.md"))
     assert set(re.findall(r"^::: tailwise\.(\w+)$", text, re.MULTILINE)) >= set(tailwise.__all__)
+
+
+def test_the_manual_names_only_benchmarks_that_exist():
+    named = {name for page in PAGES for name in re.findall(r"benchmarks/\w+\.py", page.read_text())}
+    assert named
+    assert not [name for name in named if not (ROOT / name).exists()]

@@ -110,6 +110,34 @@ def test_a_setting_that_python_reads_is_not_traced(env):
     assert not Varied(env=env).serves({"tilt": (0, 4)})
 
 
+class Ice(gymnasium.Env):
+    """Its `info` has the key only when it fails."""
+
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, slip=0.0):
+        self.slip = slip
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, True, False, {"fell": True} if self.np_random.random() < self.slip else {}
+
+
+@pytest.mark.filterwarnings("error")
+def test_failures_seen_under_stress_or_in_training_make_a_silent_evaluation_count_none(tmp_path):
+    found = tailwise.stress(
+        "random", Ice, box={"slip": (0, 1)}, search_episodes=400, failure="info:fell"
+    )
+    assert (found.nominal.failures, found.worst.failures) == (0, 100)
+
+    options = {"env_settings": {"slip": 0.5}, "failure": "info:fell", "episodes": 2}
+    run = tailwise.train(Ice, "q-learning", steps=20, out=tmp_path, **options)
+    assert tailwise.evaluate(run.path, Ice, env_settings={"slip": 0}).failures == 0
+
+
 def test_a_driver_warns_of_observations_in_other_units(driver):
     env = gymnasium.make("tailwise/highway-fast-v0", duration=1)
     in_metres = gymnasium.wrappers.TransformObservation(env, lambda x: 200 * x, None)

@@ -83,3 +83,17 @@ def test_a_log_of_measurements_is_pointed_out(monkeypatch):
     with pytest.warns(UserWarning, match="200 of the 200 states.*group them into ranges"):
         found = tailwise.plan(log_of(*rows, states=201), 0.9, epistemic_risk="mean")
     assert found.policy.actions[0, :200].mean() > 0.95
+
+
+@pytest.mark.parametrize("seed", [3, 4])
+def test_a_gain_at_the_start_is_not_drowned_by_many_other_states(seed, monkeypatch):
+    """Each state of a corridor offers a thinly logged gamble. Going on pays 10 for sure."""
+    monkeypatch.setattr(plans, "JUDGING_DRAWS", (1, 1))
+    length, end, random = 8, 2008, np.random.default_rng(0)
+    on = [(at, 0, 0, at + 1) for at in range(length - 1)] + [(length - 1, 0, 10, end)]
+    gambles = [
+        (at, 1, x + (length - at) / 2, end) for at in range(length) for x in (-40, 65, -20, 45)
+    ]
+    others = [(at, 0, 20 * random.normal(), end) for at in 10 * [*range(length, end)]]
+    log = log_of(*2000 * on, *gambles, *others, states=end + 1)
+    assert not tailwise.plan(log, 0.99, seed=seed).policy.actions[0, :length].any()

@@ -197,6 +197,8 @@ def test_roads_that_differ_in_conditions_share_their_programs_and_keep_their_own
 
 def test_a_road_of_your_own_may_read_its_conditions_from_its_settings():
     class Own(HighwayFast):
-        pass
+        def reset(self, key, count):
+            return super().reset(key, count)
 
     assert Own(density=1.1).dynamics.density == 1.1
+    assert Batch(Own(), 1, AutoresetMode.DISABLED).programs.conditions == ()

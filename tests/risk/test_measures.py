@@ -222,3 +222,8 @@ def test_cvar_without_sorting_is_that_with_it(level):
     expected = CVaR(level).score_sorted(ordered, np.full((100, 1), 0.01))
     assert CVaR(level)(sample) == pytest.approx(expected, abs=1e-12)
     assert np.array_equal(sample, kept)
+
+
+def test_what_lies_beyond_the_tail_costs_cvar_no_precision():
+    assert CVaR(0.25)([0.001, 1e12, 1e12, 1e12]) == 0.001
+    assert CVaR(0.5)([1, 2, 1e18, 1e18]) == 1.5

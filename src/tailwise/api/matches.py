@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -53,6 +53,8 @@ class Match:
     alone: bool = False
     """The environment was trained on alone, and may be one of which no second can be made."""
     is_as_trained: bool = False
+    can_fail: bool = False
+    """The environment is known to tell of failures, so its silence means that there was none."""
 
     @classmethod
     def of(
@@ -69,13 +71,18 @@ class Match:
         """From the arguments of `evaluate`, which it checks."""
         checked_seed(seed)
         check_episodes(episodes)
-        as_trained = False
+        as_trained = can_fail = False
         if isinstance(policy, Path) or (
             isinstance(policy, str) and policy not in REFERENCE_POLICIES
         ):
-            stored = folder_of(policy).record().env
+            folder = folder_of(policy)
+            stored = folder.record().env
             source = _source_for_run(stored, env, env_settings, failure)
-            as_trained = (env is None or is_same(stored, env)) and not (env_settings or failure)
+            is_alike = (env is None or is_same(stored, env)) and not failure
+            as_trained, can_fail = (
+                is_alike and not env_settings,
+                is_alike and folder.counted_failures(),
+            )
             policy = load(policy, encoder=encoder)
         elif env is None:
             raise InputError("name the environment to evaluate on, as in --env highway-fast.")
@@ -86,7 +93,7 @@ class Match:
         if fallback is not False:
             _check_fallback(policy, source, fallback)
         alone = isinstance(policy, Policy) and policy.agent.environments == 1
-        return cls(policy, source, fallback, alone, as_trained)
+        return cls(policy, source, fallback, alone, as_trained, can_fail)
 
     def on(self, source: Source) -> Self:
         return dataclasses.replace(self, source=source, is_as_trained=False)
@@ -98,7 +105,7 @@ class Match:
         on_progress: Callable[[int, int], None] | None = None,
     ) -> Evaluation:
         count, report = episode_count(self.source, episodes), on_progress or (lambda *_: None)
-        return _scored([self.play(count, seed, lambda done: report(done, count))])[0]
+        return scored([self.play(count, seed, lambda done: report(done, count))], self.can_fail)[0]
 
     def play(
         self,
@@ -134,15 +141,7 @@ class Match:
             yield policy, batch
 
 
-def score_alike(
-    matches: Sequence[Match], episodes: int | None, *, can_fail: bool
-) -> list[Evaluation]:
-    """Policies on the same episodes of one environment."""
-    count = episode_count(matches[0].source, episodes)
-    return _scored([match.play(count, 0) for match in matches], can_fail=can_fail)
-
-
-def _scored(plays: list[Played], *, can_fail: bool = False) -> list[Evaluation]:
+def scored(plays: list[Played], can_fail: bool) -> list[Evaluation]:
     """If the environment told of failures to any of them, its silence to another means none."""
     can_fail = can_fail or not all(np.isnan(played.episodes.failed).all() for played in plays)
     if plays[0].rule and not can_fail:

@@ -12,7 +12,7 @@ import numpy as np
 from tailwise.api.catalogue import REFERENCE_POLICIES
 from tailwise.api.environments import Source, with_changes
 from tailwise.api.loading import folder_of
-from tailwise.api.matches import MOST_EPISODES, Match, reference_policies
+from tailwise.api.matches import MOST_EPISODES, Match, episode_count, reference_policies, scored
 from tailwise.api.outputs import check_outputs, save_plot
 from tailwise.api.resolving import section
 from tailwise.driving.road import Driving
@@ -76,7 +76,7 @@ class Stress:
             "seed": self.seed,
             "steps": self.steps,
             "effects": {key: effect._asdict() for key, effect in self.effects.items()},
-            "references": {name: scored.summary() for name, scored in self.references.items()},
+            "references": {name: its.summary() for name, its in self.references.items()},
         }
 
 
@@ -139,14 +139,20 @@ def stress(
         searched += len(trials.points)
         return trials
 
-    nominal = match.score(episodes, seed)
+    count = episode_count(match.source, episodes)
+    nominal = match.play(count, seed)
     found = search(trial, len(ranges), total, random)
     settings = {
         key: round(value) if key in whole else _tidy(value, *ranges[key])
         for key, value in values_at(ranges, found.worst).items()
     }
     at_worst = match.on(with_changes(match.source, settings))
-    cautious = {"brake", "idm"}.intersection(reference_policies(match.source))
+    cautious = sorted({"brake", "idm"}.intersection(reference_policies(match.source)))
+    others = [at_worst, *(Match(name, at_worst.source) for name in cautious)]
+    usually, worst, *references = scored(
+        [nominal, *(other.play(count, seed) for other in others)],
+        can_fail=match.can_fail or found.effects[0].failure_rate is not None,
+    )
     objective = "failure_rate" if found.by_failures else "mean_return"
     effects = sorted(
         zip(ranges, found.effects, strict=True),
@@ -154,14 +160,12 @@ def stress(
     )
     result = Stress(
         box=ranges,
-        nominal=nominal,
-        worst=at_worst.score(episodes, seed),
+        nominal=usually,
+        worst=worst,
         settings=settings,
         objective=objective,
         effects=dict(effects),
-        references={
-            name: Match(name, at_worst.source).score(episodes, seed) for name in sorted(cautious)
-        },
+        references=dict(zip(cautious, references, strict=True)),
         searched=searched,
         seed=seed,
         steps=steps,

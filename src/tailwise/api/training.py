@@ -17,7 +17,7 @@ from tailwise.agents.deep.off_policy import OffPolicy
 from tailwise.agents.protocol import Agent
 from tailwise.api.environments import Source, source_of, source_of_run
 from tailwise.api.loading import writable_folder_of
-from tailwise.api.matches import Match, check_episodes, reference_policies, score_alike
+from tailwise.api.matches import Match, check_episodes, episode_count, reference_policies, scored
 from tailwise.api.preparing import prepare_again, prepare_new
 from tailwise.api.resolving import rebuilt_agent
 from tailwise.api.tuning import tuned_notice
@@ -83,7 +83,7 @@ class Run:
             "training_failures": sum(row.failures for row in rows) if can_fail else None,
             "mean_reward": sum(count * reward for count, reward in tenth) / (0.1 * steps),
             "evaluation": self.evaluation.summary(),
-            "references": {name: scored.summary() for name, scored in self.references.items()},
+            "references": {name: its.summary() for name, its in self.references.items()},
         } | ({"prior": self.prior} if self.prior else {})
 
 
@@ -230,11 +230,9 @@ class _Sitting:
         with ThreadPoolExecutor(1) as other_core:  # it imports Matplotlib while this one plays
             curves = other_core.submit(importlib.import_module, "tailwise.reports.curves")
             drivers: list[Any] = [watched or policy, *names]
-            evaluation, *references = score_alike(
-                [Match(driver, self.source, alone=alone) for driver in drivers],
-                self.episodes,
-                can_fail=can_fail,
-            )
+            count = episode_count(self.source, self.episodes)
+            plays = [Match(driver, self.source, alone=alone).play(count, 0) for driver in drivers]
+            evaluation, *references = scored(plays, can_fail)
         if watched:
             policy.threshold = watched.save(folder, rows[-1].steps)
         run = Run(

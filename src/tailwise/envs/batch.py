@@ -70,7 +70,8 @@ class Programs:
         def first(seed: Array, values: Float[Array, "batch condition"]) -> Held:
             first_key, key = jax.random.split(jax.random.fold_in(jax.random.key(seed[0]), seed[1]))
             conditions = nest(dict(zip(self.conditions, values.T, strict=True)))
-            state = self.env.reset(first_key, self.count, *[conditions] * bool(conditions))
+            given = (conditions,) if conditions else ()
+            state = self.env.reset(first_key, self.count, *given)
             return Held(state, jnp.zeros(self.count, bool), jax.random.key_data(key))
 
         return first
@@ -176,7 +177,8 @@ class Batch:
 
     def _under(self, changes: Mapping[str, np.ndarray]) -> tuple[Programs, np.ndarray]:
         """The programs for these conditions, and their values as (shard, episode, condition)."""
-        given = self.env.condition_values(changes)
+        knows_its_own = self.env.dynamics is self.env and not changes
+        given = {} if knows_its_own else self.env.condition_values(changes)
         each = [np.broadcast_to(value, self.count) for value in given.values()]
         values = np.array(each, np.float32).reshape(-1, self.count).T
         programs = _programs(self.env.dynamics, self.shard_size, self._mode, tuple(given))

@@ -29,7 +29,7 @@ def ersbi(
     An action's score is the risk, over the models, of its value in each. That is a heuristic, and
     can cycle. So of the policies met, beginning with the mean MDP's, this returns the one whose
     values have the best risk: at the state with index `start`, or else averaged over the states.
-    With a `tolerance`, the values may be out by that much, and a smaller gain counts as none.
+    With a `tolerance`, the values may be out by that much.
     """
     models.check_is_set("epistemic risk")
     risk = parse_risk(epistemic_risk)
@@ -69,7 +69,7 @@ def _improvements(
     found = [Optimum(chain_values(models.following(actions), discount, tolerance), actions)]
     overall = [over_models(models, risk, found[0].values).mean()]
     with contextlib.suppress(UnboundedError):  # at discount 1, a policy may not end in some model
-        while len(found) < MOST_ROUNDS and _gaining(overall, tolerance):
+        while len(found) < min(MOST_ROUNDS, int(np.argmax(overall)) + 1 + PATIENCE):
             scores = models.backup(found[-1].values, discount)
             actions = shared_actions(models, scores, risk, actions)
             if any(np.array_equal(actions, earlier.actions) for earlier in found):
@@ -78,7 +78,3 @@ def _improvements(
             found.append(Optimum(values, actions))
             overall.append(over_models(models, risk, values).mean())
     return found
-
-
-def _gaining(overall: list[float], tolerance: float) -> bool:
-    return max(overall[-PATIENCE:]) > max(overall[:-PATIENCE], default=-np.inf) + tolerance

@@ -16,7 +16,7 @@ def score_table(evaluations: dict[str, Evaluation]) -> Table:
     handing = any(scored.fallback_share for scored in evaluations.values())
     rows = {name: _cells(scored, form, handing) for name, scored in evaluations.items()}
     first = next(iter(evaluations.values()))
-    uncounted = "\nFailures are not counted here; see --failure."
+    uncounted = "\nThe environment told of no failures; see --failure."
     table = Table(
         box=box.SIMPLE_HEAD,
         caption=f"{counted(first.episodes, 'episode')}, with 95% intervals"

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import statistics
 from abc import abstractmethod
 from collections.abc import Callable
@@ -130,7 +131,7 @@ class CVaR(_AtLevel):
         if is_jax(values):
             return super()._score_unweighted(values, masses)
         count = self.level * len(values)  # the order within the tail is of no account
-        whole = min(int(count), len(values) - 1)
+        whole = math.ceil(count) - 1  # the last of the tail, which may count in part
         parted = np.partition(values, whole, axis=0)
         parted[:whole] -= parted[whole]
         return parted[whole] + parted[:whole].sum(axis=0) / count

@@ -20,6 +20,7 @@ from tailwise.runs.checkpoints import MEND, SLIM, load_tree
 from tailwise.settings import Settings
 
 FORMAT = 1
+UNREADABLE = OSError, ValueError, LookupError, TypeError
 RECORDED_PACKAGES = ("tailwise", "jax", "jaxlib", "optax", "numpy", "gymnasium")
 
 
@@ -130,10 +131,15 @@ class RunFolder:
 
     def is_finished(self) -> bool:
         """Whether it was evaluated after its last step, and not after an early stop."""
-        try:
+        with contextlib.suppress(*UNREADABLE):
             return json.loads(self.evaluation.read_bytes())["steps"] == self.record().task.steps
-        except (OSError, ValueError, LookupError, TypeError):
-            return False
+        return False
+
+    def counted_failures(self) -> bool:
+        """Whether its environment told of failures, in training or in the closing evaluation."""
+        with contextlib.suppress(*UNREADABLE):
+            return json.loads(self.evaluation.read_bytes())["training_failures"] is not None
+        return False
 
     def _checkpoint_metadata(self) -> dict[str, str]:
         try:

@@ -66,7 +66,9 @@ def search(trial: Trial, conditions: int, episodes: int, random: np.random.Gener
         top, clear = highest_point(shares[inside], harm[inside])
         worst = (low + width * top).clip(0, 1)
         if len(played) > ROUNDS:
-            return Found(worst, by_failures, [_effect(survey, i) for i in range(conditions)])
+            counted = not np.isnan(failed).all()
+            effects = [_effect(survey, i, counted) for i in range(conditions)]
+            return Found(worst, by_failures, effects)
         width = np.where(clear, NARROWING * width, width)
         low = np.where(clear, np.clip(worst - width / 2, 0, 1 - width), low)
         played.append(trial(low + width * _spread(each, conditions, random)))
@@ -98,13 +100,13 @@ def _spread(count: int, conditions: int, random: np.random.Generator) -> Points:
     return (strata + random.random(strata.shape)) / count
 
 
-def _effect(survey: Trials, condition: int) -> Effect:
+def _effect(survey: Trials, condition: int, counts_failures: bool) -> Effect:
     level = np.minimum(survey.points[:, condition] * LEVELS, LEVELS - 1).astype(int)
     groups = [level == index for index in range(LEVELS)]
     means = [float(survey.returns[group].mean()) for group in groups]
     margins = [1.96 * float(survey.returns[group].std() / group.sum() ** 0.5) for group in groups]
     intervals = [Interval(m - margin, m + margin) for m, margin in zip(means, margins, strict=True)]
-    if np.isnan(survey.failed).all():
+    if not counts_failures:
         return Effect(means, intervals, None, None)
     counts = [(int(np.nansum(survey.failed[group])), int(group.sum())) for group in groups]
     rates = [failures / episodes for failures, episodes in counts]

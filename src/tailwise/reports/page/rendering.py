@@ -15,6 +15,7 @@ from tailwise.reports.page import figures, grouping
 from tailwise.reports.page.findings import Finding, written
 from tailwise.reports.page.results import Section
 from tailwise.reports.stress import plot_stress
+from tailwise.reports.tabulating import counted
 
 STYLE: Any = {
     "svg.fonttype": "none",  # the browser sets the words, so any alphabet shows
@@ -57,6 +58,7 @@ def render_page(
         plot_stress=plot_stress,
         drawn=_drawn,
         written=written,
+        counted=counted,
     )
 
 

@@ -67,8 +67,7 @@ class Replay:
         return len(self.film.shots) + self._held
 
     def __iter__(self) -> Iterator[Image.Image]:
-        # Once it has freed a block this large, glibc stops returning each frame's to the system.
-        np.empty(2**24, np.uint8)
+        _keep_freed_memory()
         with ThreadPoolExecutor(1) as other_core:  # it draws a frame while the last is encoded
             drawing: list[Future[Image.Image]] = []
             for shot in self.film.shots:
@@ -116,3 +115,9 @@ class Replay:
 def _flag(image: Image.Image, words: str, colour: str) -> None:
     ImageDraw.Draw(image).rectangle((WIDTH - 296, 5, WIDTH - 176, HEADING - 6), colour)
     canvas.write(image, (WIDTH - 236, HEADING / 2), words, canvas.PAPER, "m", bold=True)
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns each frame's memory to the system, and faults it in again for the next, which
+    takes a fifth of the time. It stops once it has freed a larger block (see mallopt(3))."""
+    np.empty(2**24, np.uint8)

@@ -99,6 +99,6 @@ def test_only_deep_exploration_finds_the_treasure(solves):
     agent = tailwise.BootstrappedDQN().over(tuned_settings(["deep-sea"], "bootstrapped-dqn"))
     if not solves:
         agent = agent.replace(members=1, prior_scale=0, exploration=tailwise.EpsilonGreedy())
-    _, state = trained(tailwise.DeepSea(size=24), agent, steps=36_000)
+    _, state = trained(tailwise.DeepSea(size=30), agent, steps=60_000)
     tally = Tally(*state.world.ledger.tally.sum(axis=1))
     assert (tally.failures / tally.episodes < 0.9) == solves

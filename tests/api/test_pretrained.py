@@ -15,6 +15,7 @@ from tailwise import InputError
 from tailwise.api import pretrained
 from tailwise.api.loading import folder_of
 from tailwise.api.matches import Match, Played
+from tailwise.runs.checkpoints import load_tree
 from tailwise.runs.evaluation import Episodes
 
 SCRIPT = runpy.run_path(Path(__file__).parents[2] / "scripts" / "pretrain.py")
@@ -67,8 +68,9 @@ def test_the_script_keeps_what_it_trains_and_ships_no_stale_evaluation(tmp_path,
 
 def test_a_slim_checkpoint_that_lacks_an_array_is_refused(slim):
     arrays = load_file(slim / "checkpoint.safetensors")
+    _, metadata = load_tree(slim / "checkpoint.safetensors", {})
     del arrays["model.critic.weights.output.bias"]
-    save_file(arrays, slim / "checkpoint.safetensors", {"slim": "true", "steps": "1"})
+    save_file(arrays, slim / "checkpoint.safetensors", metadata)
     with pytest.raises(InputError, match=r"damaged.*output\.bias"):
         tailwise.load(slim)
 

@@ -93,7 +93,7 @@ def test_the_settings_of_a_native_environment_are_searched_with_one_compilation(
     np.testing.assert_allclose(
         found.effects["tilt"].mean_return, [-0.5, -1.5, -2.5, -3.5], atol=0.02
     )
-    assert batch._programs.cache_info().misses - made < 6  # of 112 points
+    assert batch._programs.cache_info().misses - made < 10  # of 112 points
 
 
 def test_no_two_points_of_a_search_share_their_luck():

@@ -4,6 +4,7 @@ import importlib.metadata
 import math
 import types
 
+import gymnasium
 import pytest
 from typer.testing import CliRunner
 
@@ -22,7 +23,7 @@ class GivesTuples(tailwise.CartPole):
 @pytest.mark.parametrize(
     ("env", "options", "advice"),
     [
-        ("merge-v0", {}, "highway_env:merge-v0, and Tailwise's own is merge"),
+        ("highway-fast-v0", {}, "highway_env:highway-fast-v0, and Tailwise's own is highway-fast"),
         ("envs/follow.py:Follow", {}, "envs.follow:Follow"),
         ("envs/follow.py", {}, "envs.follow:MyEnv"),
         ("highway-fast", {"env_settings": {"vehicles_density": 2}}, "Did you mean 'density'"),
@@ -32,9 +33,10 @@ class GivesTuples(tailwise.CartPole):
         (GivesTuples, {}, "must return a tailwise.Move"),
     ],
 )
-def test_a_mistake_is_answered_with_its_mend(env, options, advice, tmp_path):
+def test_a_mistake_is_answered_with_its_mend(env, options, advice, tmp_path, monkeypatch):
+    monkeypatch.delitem(gymnasium.registry, "highway-fast-v0", raising=False)  # if imported before
     with pytest.raises(tailwise.InputError, match=advice):
-        tailwise.train(env, out=tmp_path, **options)
+        tailwise.train(env, steps=1, episodes=1, out=tmp_path, **options)
 
 
 def test_steps_may_have_an_exponent(monkeypatch):

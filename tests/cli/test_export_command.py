@@ -15,7 +15,6 @@ def command(monkeypatch, capsys, tmp_path):
     """Runs it in this process, which has already imported JAX."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", os.environ.copy())
-    monkeypatch.setattr(cli.common, "use_compilation_cache", lambda: None)
 
     def run(arguments):
         monkeypatch.setattr(sys, "argv", ["tailwise", *arguments.split()])

@@ -34,6 +34,8 @@ from tailwise.settings import class_path, nest, read_toml
 FUNCTION = "function"
 """How a run stores a failure rule that is the user's own code."""
 MAKE_KEYS = {"config", "render_mode", "max_episode_steps"}
+NAMESAKES = ("highway", "highway-fast", "merge", "intersection")
+"""Our roads whose names highway-env has too."""
 Made = gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 
@@ -234,7 +236,7 @@ def _other_names(name: str) -> str:
     road, _, version = name.rpartition("-v")
     if name.endswith(".py"):
         return f"Name a class or a factory in that file, as in {module_name(name)}:MyEnv."
-    if version.isdigit() and road in ENVIRONMENTS and issubclass(built_in(road), Driving):
+    if version.isdigit() and road in NAMESAKES:
         return f"highway-env's is highway_env:{name}, and Tailwise's own is {road}."
     known = [*ENVIRONMENTS, *(id_ for id_ in gymnasium.registry if "tailwise/" not in id_)]
     return (

@@ -121,8 +121,8 @@ class _Programme:
         self.low, self.unit = paid.min(), min(np.ptp(paid), stakes) or stakes
         self.highest = np.ptp(paid) / self.unit
         self.masses = decision.masses[self.possible, 0]
-        scaled = sparse.block_diag(list((rewards - self.low) / self.unit), format="csr")
-        self.utilities = sparse.csr_array(scaled)[self.possible]
+        blocks = [sparse.coo_array(block) for block in (rewards - self.low) / self.unit]
+        self.utilities = sparse.csr_array(sparse.block_diag(blocks))[self.possible]
         self.shape = (len(rewards), 1, rewards.shape[-1], 1)
         self.totals = sparse.kron(sparse.eye(len(rewards)), np.ones((1, rewards.shape[-1])))
 

@@ -14,7 +14,8 @@ from tailwise.errors import InputError
 Tree = TypeVar("Tree")
 MEND = "Put the run's own back, or delete it to start again."
 SLIM = "slim"
-"""The key of the metadata that marks a checkpoint which has only what a policy reads."""
+"""The key of the metadata that marks a checkpoint which has only what a policy reads.
+Its value names the arrays that are left out."""
 
 
 def save_tree(path: Path, tree: Any, metadata: dict[str, str]) -> None:
@@ -46,7 +47,7 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
     """
 
     def read(place: Any, wanted: Any) -> Any:
-        if SLIM in metadata and _name(place) not in stored:
+        if _name(place) in left_out:
             return None
         array = file.get_tensor(_name(place))
         found = jax.random.wrap_key_data(array) if _is_key(wanted) else array
@@ -60,7 +61,8 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
 
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
-            metadata, stored = file.metadata() or {}, set(file.keys())
+            metadata = file.metadata() or {}
+            left_out = metadata.get(SLIM, "").split()
             return jax.tree.map_with_path(read, like), metadata
     except safetensors.SafetensorError as error:
         raise InputError(
@@ -68,6 +70,10 @@ def load_tree(path: Path, like: Tree) -> tuple[Tree, dict[str, str]]:
         ) from None
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror or error}.") from None
+
+
+def names_in(tree: Any) -> set[str]:
+    return {_name(place) for place, _ in jax.tree.leaves_with_path(tree)}
 
 
 def _name(place: Any) -> str:

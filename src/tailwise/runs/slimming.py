@@ -11,7 +11,7 @@ import numpy as np
 from tailwise.agents.protocol import Agent, Situation, Task
 from tailwise.errors import InputError
 from tailwise.files import replacing, write_json
-from tailwise.runs.checkpoints import SLIM, load_tree, save_tree
+from tailwise.runs.checkpoints import SLIM, load_tree, names_in, save_tree
 from tailwise.runs.folder import RunFolder
 from tailwise.runs.policy import Policy
 
@@ -44,5 +44,6 @@ def write_slim(run: RunFolder, policy: Policy, out: Path, name: str) -> None:
         shutil.copyfile(file, out / file.name)
     write_json(slim.evaluation, summary | {"path": name})
     kept = {"model": _essentials(policy.agent, policy.task, policy.model)}
+    left_out = " ".join(sorted(names_in({"model": policy.model}) - names_in(kept)))
     with replacing(slim.checkpoint) as partial:
-        save_tree(partial, kept, {"steps": saved["steps"], "run": saved["run"], SLIM: "true"})
+        save_tree(partial, kept, {"steps": saved["steps"], "run": saved["run"], SLIM: left_out})

@@ -79,22 +79,26 @@ def duration(seconds):
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
 
 
+def ratio(figures):
+    times = figures["peer"] / figures["warm"]
+    return f"{times:.0f}×" if times >= 10 else f"{times:.{1 + (times < 0.95)}f}×"
+
+
 def print_table(interface, results):
-    print_heading(interface, "input", "cold", "warm", "GB", "peer", "ratio")
+    """A cell has the small input's figure, and then the large one's."""
+    print_heading(interface, "small input", "cold", "warm", "GB", "peer", "its time", "ratio")
     for name, by_scale in results.items():
-        job = JOBS[name]
-        for scale, (peer, found) in by_scale.items():
-            if its := found.get(interface):
-                title = job.command if interface == "command" else job.call
-                print_row(
-                    f"`{title}`" * (scale == 1),
-                    job.unit.format(scale * job.size),
-                    duration(its["cold"]),
-                    duration(its["warm"]),
-                    f"{its['GB']:.2f}",
-                    f"{peer} {duration(its['peer'])}" if peer else "",
-                    f"{its['peer'] / its['warm']:.1f}×" if peer else "",
-                )
+        job, peer = JOBS[name], by_scale[1][0]
+        if sizes := [found[interface] for _, found in by_scale.values() if interface in found]:
+            print_row(
+                f"`{getattr(job, interface)}`",
+                job.unit.format(job.size),
+                *(", ".join(duration(its[key]) for its in sizes) for key in ("cold", "warm")),
+                ", ".join(f"{its['GB']:.2f}" for its in sizes),
+                peer,
+                ", ".join(duration(its["peer"]) for its in sizes if peer),
+                ", ".join(ratio(its) for its in sizes if peer),
+            )
 
 
 def main():

@@ -8,7 +8,7 @@ import numpy as np
 
 import tailwise
 
-SEED, ACTIONS, SUCCESSORS = 2027, 3, 4
+SEED, ACTIONS, SUCCESSORS = 101, 3, 4
 
 
 def random(*stream):

@@ -20,3 +20,9 @@ def test_damage_matters_only_in_the_rows_that_are_wanted(tmp_path, damage):
 def test_a_byte_order_mark_changes_nothing(tmp_path):
     (path := tmp_path / "metrics.csv").write_bytes(b"\xef\xbb\xbf" + SOUND)
     assert read_metrics(path) == [ROW]
+
+
+def test_a_file_that_a_spreadsheet_saved_with_semicolons_is_refused_with_the_mend(tmp_path):
+    (path := tmp_path / "metrics.csv").write_bytes(SOUND.replace(b",", b";"))
+    with pytest.raises(InputError, match=r"no column 'steps'.*with commas"):
+        read_metrics(path)

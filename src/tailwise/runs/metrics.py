@@ -44,7 +44,12 @@ def read_metrics(path: Path, count: int | None = None) -> list[Row]:
         with path.open(newline="", encoding="utf-8-sig", errors="replace") as file:
             lines = list(itertools.islice(csv.DictReader(file), count))
         rows = [Row(*(kinds[name](line[name] or "nan") for name in kinds)) for line in lines]
-    except (OSError, ValueError, KeyError, csv.Error) as error:
+    except KeyError as column:
+        raise InputError(
+            f"cannot read {path}: its first line has no column {column}. Put back the file as the "
+            "run wrote it, with commas, and edit only a copy."
+        ) from None
+    except (OSError, ValueError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}.") from None
     if count is not None and len(rows) < count:
         raise InputError(f"{path} has lost rows: the checkpoint follows {count} of them.")

@@ -80,7 +80,6 @@ def with_interval(value, interval, form=".2f"):
 
 def over_seeds(values, form=".1f"):
     """The mean, with Student's 95% interval."""
-    from scipy import stats
+    from tailwise.risk import intervals
 
-    mean, margin = stats.tmean(values), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
-    return with_interval(mean, (mean - margin, mean + margin), form)
+    return with_interval(*intervals.over_seeds(values), form)

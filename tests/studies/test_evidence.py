@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from tailwise.risk import Estimate, Interval
-from tailwise.studies.evidence import Check, above, exactly, lead, over_seeds, weakest, within
+from tailwise.risk.intervals import over_seeds
+from tailwise.studies.evidence import Check, above, exactly, lead, weakest, within
 
 
 def figure(low, high):

@@ -79,10 +79,8 @@ class Match:
             stored = folder.record().env
             source = _source_for_run(stored, env, env_settings, failure)
             is_alike = (env is None or is_same(stored, env)) and not failure
-            as_trained, can_fail = (
-                is_alike and not env_settings,
-                is_alike and folder.counted_failures(),
-            )
+            as_trained = is_alike and not env_settings
+            can_fail = is_alike and folder.counted_failures()
             policy = load(policy, encoder=encoder)
         elif env is None:
             raise InputError("name the environment to evaluate on, as in --env highway-fast.")

@@ -208,8 +208,8 @@ def _with_conditions(match: Match, box: Box, whole: set[str]) -> tuple[Match, li
     source = match.source
     if isinstance(source, Driving):
         return match, [key for key in box if source.can_vary([key])]
-    if isinstance(source, Environment) and not whole and Varied(env=source).serves(box):
-        return match.on(Varied(env=source)), list(box)
+    if isinstance(source, Environment) and not whole and (varied := Varied(env=source)).serves(box):
+        return match.on(varied), list(box)
     return match, []
 
 

@@ -82,6 +82,17 @@ def estimate(
     return Estimate(value, Interval(min(float(low), value), max(float(high), value)))
 
 
+def over_seeds(values: Any) -> Estimate:
+    """The mean, with Student's interval, since a bootstrap of a few seeds is too narrow.
+
+    >>> round(over_seeds([1, 2, 3]).interval.high, 2)
+    4.48
+    """
+    sample = np.asarray(values, float)
+    mean, margin = float(sample.mean()), float(student_margin(sample))
+    return Estimate(mean, Interval(mean - margin, mean + margin))
+
+
 def student_margin(values: Any, confidence: float = 0.95) -> np.ndarray:
     """Half of Student's interval for the mean along the first axis. One value bounds nothing.
 

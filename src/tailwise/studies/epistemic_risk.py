@@ -1,7 +1,8 @@
 """Epistemic risk (thesis §3.2; Eriksson and Dimitrakakis 2020): caution that fades with doubt."""
 
+from tailwise.risk.intervals import over_seeds
 from tailwise.studies.drawing import Samples, draw_curves, draw_scores, panels
-from tailwise.studies.evidence import Check, lead, over_seeds, within
+from tailwise.studies.evidence import Check, lead, within
 from tailwise.studies.findings import Cell, Findings, Table
 from tailwise.studies.lab import Lab, named
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tailwise.risk import Estimate, Interval
-from tailwise.risk.intervals import student_margin
+from tailwise.risk.intervals import over_seeds
 
 POSITIVE = Interval(0, math.inf)
 
@@ -59,13 +59,6 @@ def within(margin: float, of: float = 0) -> Interval:
 def exactly(value: float) -> Estimate:
     """A figure that was calculated, with no sampling."""
     return Estimate(float(value), Interval(float(value), float(value)))
-
-
-def over_seeds(values: ArrayLike) -> Estimate:
-    """The mean, with Student's interval, since a bootstrap of a few seeds is too narrow."""
-    sample = np.asarray(values, float)
-    mean = float(sample.mean())
-    return Estimate(mean, within(float(student_margin(sample)), of=mean))
 
 
 def lead(ours: ArrayLike, theirs: ArrayLike) -> Estimate:

@@ -11,9 +11,10 @@ import tailwise
 from tailwise import bandits
 from tailwise.api.tuning import tuned_settings
 from tailwise.reports.regret import plot_regret
+from tailwise.risk.intervals import over_seeds
 from tailwise.settings import class_path
 from tailwise.studies.drawing import Samples, draw_curves, draw_scores, panels
-from tailwise.studies.evidence import Check, lead, over_seeds, within
+from tailwise.studies.evidence import Check, lead, within
 from tailwise.studies.findings import Cell, Findings, Table
 from tailwise.studies.lab import FIRST_SEED, Lab, Variants, named
 

@@ -7,8 +7,9 @@ import tailwise
 from tailwise import beliefs, planning
 from tailwise.agents.bayesian.bbi import induce
 from tailwise.risk import Mean
+from tailwise.risk.intervals import over_seeds
 from tailwise.studies.drawing import Samples, draw_curves, draw_scores, panels, pooled
-from tailwise.studies.evidence import Check, above, lead, over_seeds
+from tailwise.studies.evidence import Check, above, lead
 from tailwise.studies.findings import Cell, Findings, Table
 from tailwise.studies.lab import Lab, Variants, named
 

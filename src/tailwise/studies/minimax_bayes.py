@@ -9,8 +9,9 @@ import numpy as np
 from tailwise import minimax
 from tailwise.reports.plotting import NEUTRAL, dress
 from tailwise.risk import Interval
+from tailwise.risk.intervals import over_seeds
 from tailwise.studies.drawing import draw_curves, draw_scores, panels
-from tailwise.studies.evidence import Check, exactly, lead, over_seeds, within
+from tailwise.studies.evidence import Check, exactly, lead, within
 from tailwise.studies.findings import Cell, Findings, Table
 from tailwise.studies.instances import random_models
 from tailwise.studies.lab import Lab

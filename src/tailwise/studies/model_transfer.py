@@ -4,9 +4,10 @@ import numpy as np
 
 import tailwise
 from tailwise.planning import MDP
+from tailwise.risk.intervals import over_seeds
 from tailwise.runs.trials import learning_curves
 from tailwise.studies.drawing import Samples, draw_curves, panels, pooled
-from tailwise.studies.evidence import Check, lead, over_seeds
+from tailwise.studies.evidence import Check, lead
 from tailwise.studies.findings import Cell, Findings, Table
 from tailwise.studies.instances import SLIPS
 from tailwise.studies.lab import Lab, Variants, named

@@ -7,8 +7,9 @@ import numpy as np
 
 import tailwise
 from tailwise.reports.plotting import NEUTRAL
+from tailwise.risk.intervals import over_seeds
 from tailwise.studies.drawing import Samples, draw_curves, draw_scores, panels
-from tailwise.studies.evidence import Check, lead, over_seeds, weakest
+from tailwise.studies.evidence import Check, lead, weakest
 from tailwise.studies.findings import Cell, Findings, Table
 from tailwise.studies.lab import Lab, Variants, named
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tailwise.risk import Estimate, Interval, Mean, RiskMeasure, estimate, proportion_interval
-from tailwise.risk.intervals import RESAMPLES, student_margin, tail_mass
+from tailwise.risk.intervals import RESAMPLES, over_seeds, tail_mass
 from tailwise.runs.evaluation import TAIL, Episodes
 from tailwise.runs.forecasts import Forecasts
 
@@ -70,16 +70,6 @@ def joined(samples: Sequence[Sample]) -> Sample:
         return samples[0]
     episodes = Episodes(*map(np.concatenate, zip(*played, strict=True)))
     return Sample.of(episodes, samples[0].seed, can_fail="failure_rate" in samples[0].values)
-
-
-def over_seeds(values: Sequence[float]) -> Estimate:
-    """The mean, with Student's interval.
-
-    >>> round(over_seeds([1, 2, 3]).interval.high, 2)
-    4.48
-    """
-    mean, margin = float(np.mean(values)), float(student_margin(values))
-    return Estimate(mean, Interval(mean - margin, mean + margin))
 
 
 def summarise(samples: Sequence[Sample]) -> Figures:
